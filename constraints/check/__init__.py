@@ -1,0 +1,1 @@
+"""The checks on finished IR. Nothing here imports the planner."""

@@ -1,0 +1,1 @@
+"""The planner: order, addresses and sync. Nothing here is trusted; `check` judges its output."""

@@ -1,0 +1,1 @@
+"""The simulator: one run of a kernel on asynchronous pipes."""

@@ -1,0 +1,1 @@
+"""IR and results to text."""
