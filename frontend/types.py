@@ -81,6 +81,7 @@ class ViewType(NamedTuple):
     shape: tuple[Dim, ...]
     dtype: ScalarType
     is_partition: bool
+    layout: str | None = None
 
 
 class OpaqueType(NamedTuple):

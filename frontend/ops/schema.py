@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..ir import Op
 from ..targets import Pipe, Target
-from ..types import TileType
+from ..types import TileType, Type
 
 T = TypeVar("T")
 # A fact that is the same for every op of a row, or a function of the op and the target.
@@ -170,6 +170,9 @@ class Row(NamedTuple):
     pure: bool = False  # Only computes its results, so it may be moved, copied or dropped.
     fence: bool = False  # Nothing moves across it.
     cpp: PerOp[tuple[Call, ...]] = ()
+    results: Callable[[Op], tuple[Type, ...]] | None = None  # The result types, where they follow from the rest.
+    # The roles in the order of MLIR's generic form, if not ins and then outs; "" is an operand that this form lacks.
+    generic_order: tuple[str, ...] = ()
 
     def effects(self, op: Op, target: Target) -> list[Effect]:
         effects = []
