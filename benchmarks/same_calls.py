@@ -1,0 +1,33 @@
+"""Checks that ptoplan's C++ makes the calls that ptoas's C++ makes for ptoplan's level3 IR."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+from recording import Comparison, compare
+from sweep import option_parser, run_ptoas, sweep
+
+import ptoplan
+
+
+def check(options: argparse.Namespace, path: Path, runtime: Path) -> Comparison:
+    result = ptoplan.compile(path.read_text(), file=str(path), arch=options.arch, replan=options.replan)
+    arch = "a5" if 'pto.target_arch = "a5"' in result.ir else "a3"
+    return compare(result.cpp, run_ptoas(options, ["--pto-level=level3", f"--pto-arch={arch}"], result.ir), runtime)
+
+
+def main() -> int:
+    parser = option_parser(__doc__)
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="FOLDER_OR_FILE")
+    parser.add_argument("--arch", choices=("a3", "a5"))
+    parser.add_argument("--replan", action="store_true")
+    options = parser.parse_args()
+    paths = [path for given in options.inputs for path in (given.glob("*.pto") if given.is_dir() else [given])]
+    return sweep({str(path): path for path in paths}, partial(check, options), options) < 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,80 @@
+"""What the commands that compare C++ with ptoas's share: options, the peer, and the tally."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import random
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from recording import BuildError, Comparison, build_runtime
+from tqdm import tqdm
+
+from ptoplan.frontend.errors import PtoplanError
+
+Case = TypeVar("Case")
+
+
+class Refused(Exception):
+    """A compiler gave no C++."""
+
+
+def option_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--sample", type=int, metavar="N", help="only N kernels, the same ones each time")
+    parser.add_argument("-j", "--jobs", type=int, default=1, metavar="N")
+    parser.add_argument("--ptoas", default="ptoas", help="the ptoas 0.80 command")
+    parser.add_argument("--cache", type=Path, metavar="DIR", help="keep ptoas's output here between runs")
+    return parser
+
+
+def run_compiler(command: Sequence[str | Path], text: str) -> str:
+    done = subprocess.run([*command, "-", "-o", "-"], input=text, capture_output=True, text=True)
+    if done.returncode:
+        lines = done.stderr.splitlines()
+        raise Refused(next((line for line in lines if "error:" in line), lines[-1] if lines else "no message"))
+    return done.stdout
+
+
+def run_ptoas(options: argparse.Namespace, flags: Sequence[str], text: str) -> str:
+    cached = options.cache and options.cache / hashlib.sha256(" ".join([*flags, text]).encode()).hexdigest()
+    if cached and cached.exists():
+        return cached.read_text()
+    try:
+        cpp = run_compiler([options.ptoas, *flags], text)
+    except Refused as error:
+        raise Refused(f"ptoas: {error}") from None
+    if cached:
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        cached.write_text(cpp)
+    return cpp
+
+
+def _attempt(check: Callable[[Case, Path], Comparison], runtime: Path, case: Case) -> Comparison:
+    try:
+        return check(case, runtime)
+    except (PtoplanError, Refused, BuildError) as error:
+        return Comparison(0, str(error).partition("\n")[0])
+
+
+def sweep(cases: dict[str, Case], check: Callable[[Case, Path], Comparison], options: argparse.Namespace) -> float:
+    """Checks the cases, prints each that differs and a summary, and returns the share that match."""
+    names = sorted(random.Random(0).sample(sorted(cases), min(options.sample or len(cases), len(cases))))
+    if not names:
+        raise SystemExit("no kernels to check")
+    matches = calls = 0
+    with tempfile.TemporaryDirectory() as directory, ProcessPoolExecutor(options.jobs) as pool:
+        outcomes = pool.map(partial(_attempt, check, build_runtime(Path(directory))), [cases[name] for name in names])
+        for name, outcome in zip(names, tqdm(outcomes, total=len(names), disable=None)):
+            calls += outcome.calls
+            matches += not outcome.difference
+            if outcome.difference:
+                tqdm.write(f"{name}: {outcome.difference}")
+    print(f"{matches} of {len(names)} kernels match ({matches / len(names):.1%}); {calls} calls compared")
+    return matches / len(names)

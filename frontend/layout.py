@@ -1,0 +1,28 @@
+"""Where the parts of a tile lie, as ptoas addresses them."""
+
+from __future__ import annotations
+
+from .targets import Space
+from .types import ROW_PLUS_ONE, TileType
+
+
+def element_strides(tile: TileType) -> tuple[int, int]:
+    """Elements from the start of the tile for each row and for each column. Boxed tiles move by whole fractals."""
+    pitch = (tile.cols if tile.is_row_major else tile.rows) + (tile.compact == ROW_PLUS_ONE)
+    inner_rows, inner_cols = _fractal_shape(tile)
+    return (pitch, inner_rows) if tile.is_row_major else (inner_cols, pitch)
+
+
+def _fractal_shape(tile: TileType) -> tuple[int, int]:
+    if not tile.is_boxed:
+        return 1, 1
+    if tile.fractal != 512:
+        return 16, 16 if tile.fractal == 1024 else 2
+    line = 32 // tile.dtype.size
+    return (16, line) if tile.slayout == "row_major" else (line, 16)
+
+
+def slot_stride(slot: TileType) -> int:
+    """Bytes from one slot of a multi-buffer to the next."""
+    alignment = 512 if slot.space in (Space.LEFT, Space.RIGHT, Space.ACC) else 32
+    return -(-slot.size // alignment) * alignment
