@@ -9,11 +9,11 @@ from .types import ROW_PLUS_ONE, TileType
 def element_strides(tile: TileType) -> tuple[int, int]:
     """Elements from the start of the tile for each row and for each column. Boxed tiles move by whole fractals."""
     pitch = (tile.cols if tile.is_row_major else tile.rows) + (tile.compact == ROW_PLUS_ONE)
-    inner_rows, inner_cols = _fractal_shape(tile)
+    inner_rows, inner_cols = fractal_shape(tile)
     return (pitch, inner_rows) if tile.is_row_major else (inner_cols, pitch)
 
 
-def _fractal_shape(tile: TileType) -> tuple[int, int]:
+def fractal_shape(tile: TileType) -> tuple[int, int]:
     if not tile.is_boxed:
         return 1, 1
     if tile.fractal != 512:

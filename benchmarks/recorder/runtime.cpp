@@ -119,10 +119,21 @@ void address(uint64_t value) {
   if (with_addresses || !is_local) integer(is_local ? value - LOCAL_MEMORY : value);
 }
 
+// g++ writes a signature as `result name(parameters) [with T = ...; A = {...}]`.
+void type_in(const char *signature) {
+  std::string_view type = strstr(signature, "T = ") + strlen("T = ");
+  line.append(" (").append(type.substr(0, type.size() - 1)) += ')';
+}
+
 void begin(const char *signature) {
   log_stores();
-  const char *deduced = strstr(signature, "A = {");  // The arguments show their own types.
-  line.assign(signature, deduced ? deduced : signature + strlen(signature));
+  std::string_view all = signature, name = all.substr(0, all.find('('));
+  name.remove_prefix(name.rfind(' ') + 1);
+  line = name.substr(name.starts_with("pto::") ? strlen("pto::") : 0);
+  if (size_t start = all.find("[with "); start != all.npos) {
+    std::string_view given = all.substr(start, all.find("; A = {") - start);  // The arguments show their own types.
+    if (given != "[with T = {}") line.append(" ").append(given) += ']';
+  }
 }
 
 int64_t end() {

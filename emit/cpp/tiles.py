@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from ...frontend.errors import InputError
 from ...frontend.ir import Op, Value
 from ...frontend.layout import element_strides, slot_stride
-from ...frontend.ops.schema import ask
+from ...frontend.ops.schema import Call, ask
 from ...frontend.targets import Space
-from ...frontend.types import INDEX, MultiTileType, PointerType, ScalarType, TileType, ViewType
+from ...frontend.types import INDEX, MultiTileType, PointerType, ScalarType, TileType
 from . import spelling, views
 from .scalars import typed
 from .writer import Binding, Handler, Index, Writer, call, plus, times
@@ -118,17 +118,54 @@ def _type_text(value: Value, binding: Binding) -> _TypeText:
 
 
 def write_calls(w: Writer, op: Op) -> None:
-    calls = ask(op.row.cpp, op, w.target)
+    _write_calls(w, op, {})
+
+
+def _transfer(w: Writer, op: Op) -> None:
+    view, tile = ("src", "dst") if op.name == "pto.tload" else ("dst", "src")
+    type = op[tile].tile
+    _write_calls(w, op, {view: views.in_fp4_elements(w, op[view], type.space)} if spelling.is_fp4(type.dtype) else {})
+
+
+def _move(w: Writer, op: Op) -> None:
+    if not _is_idle(w, op):
+        write_calls(w, op)
+
+
+def _is_idle(w: Writer, move: Op) -> bool:
+    """ptoas drops a plain move onto its own handle, and one onto its own address that nothing goes on to use."""
+    source, destination = w.bound[move["src"]], w.bound[move["dst"]]
+    is_plain = all(move.attrs.get(attr.name, attr.default) == attr.default for attr in move.row.attrs)
+    type = move["src"].tile
+    if (
+        not is_plain
+        or len(move.operands) > 2
+        or move["dst"].type != type
+        or (type.dtype.is_float and type.dtype.bits == 8)
+    ):
+        return False
+    if source.text == destination.text or not isinstance(source.address, int) or source.address != destination.address:
+        return source.text == destination.text
+    is_later = False
+    for op in w.function.body.walk():
+        for value in () if op is move else op.uses():
+            address = value.op.get("addr") if value.op and value.op.name == "pto.alloc_tile" else None
+            is_twin = (
+                address
+                and address.constant == source.address
+                and (value.tile.space, value.tile.size) == (type.space, type.size)
+            )
+            if value is move["dst"] or (is_later and is_twin and value is not move["src"]):
+                return False
+        is_later |= op is move
+    return True
+
+
+def _write_calls(w: Writer, op: Op, replaced: dict[str, Binding]) -> None:
+    calls: tuple[Call, ...] = ask(op.row.cpp, op, w.target)
     if not calls:
         raise InputError(op.location, f"ptoplan cannot write {op.name} as C++")
-    if op.name == "pto.tmov" and len(op.operands) == 2 and w[op["src"]] == w[op["dst"]] and _is_plain_move(op):
-        return
-    bindings = {role: w.bound[op[role]] for role in op.operands}
-    if op.name in ("pto.tload", "pto.tstore") and spelling.is_fp4(
-        op["src" if op.name == "pto.tstore" else "dst"].tile.dtype
-    ):
-        view, tile = ("src", "dst") if isinstance(op["src"].type, ViewType) else ("dst", "src")
-        bindings[view] = views.in_fp4_elements(w, op[view], op[tile].tile.space)
+    bindings = {role: w.bound[op[role]] for role in op.operands} | replaced
     texts = {role: binding.text for role, binding in bindings.items()}
     types = {role: _type_text(op[role], binding) for role, binding in bindings.items()}
     roles = {operand.name for operand in (*op.row.ins, *op.row.outs)}
@@ -148,10 +185,6 @@ def write_calls(w: Writer, op: Op) -> None:
             w.line(text + ";")
 
 
-def _is_plain_move(op: Op) -> bool:
-    return all(op.attrs.get(attr.name, attr.default) == attr.default for attr in op.row.attrs)
-
-
 HANDLERS: dict[str, Handler] = {
     "pto.alloc_tile": _alloc,
     "pto.alloc_multi_tile": lambda w, op: None,
@@ -168,4 +201,7 @@ HANDLERS: dict[str, Handler] = {
     "pto.tile_valid_rows": _valid_sizes("GetValidRow"),
     "pto.tile_valid_cols": _valid_sizes("GetValidCol"),
     "pto.tile_buf_addr": _data,
+    "pto.tload": _transfer,
+    "pto.tstore": _transfer,
+    "pto.tmov": _move,
 }

@@ -26,6 +26,7 @@ typedef __UINT64_TYPE__ uint64_t;
 namespace rec {  // Defined in runtime.cpp.
 constexpr uint64_t LOCAL_MEMORY = 1ull << 32;
 void text(const char *);
+void type_in(const char *signature);
 void integer(int64_t);
 void real(double);
 void address(uint64_t);
@@ -63,7 +64,7 @@ constexpr int FFTS_MODE_VAL = 2;
 
 namespace rec {
 template <class T>
-void type() { text(__PRETTY_FUNCTION__ + sizeof "void rec::type() [with T ="); }
+void type() { type_in(__PRETTY_FUNCTION__); }
 template <class T>
 constexpr bool is_float = __is_same(T, float) || __is_same(T, double) || __is_same(T, half) || __is_same(T, bfloat16_t);
 
@@ -91,7 +92,11 @@ Result call(const char *signature, const A &...args) {
 }
 // For intrinsics with plain integer parameters, where the type of an argument does not matter.
 template <class... A>
-Result intrinsic(const char *name, A... args) { return call(name, (int64_t)args...); }
+int64_t intrinsic(const char *name, A... args) {
+  begin(name);
+  (integer((int64_t)args), ...);
+  return end();
+}
 
 // An object that is the outcome of a call, and that later calls are given.
 struct Handle {
