@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from .lexer import Tokens, shorten
@@ -70,7 +71,7 @@ def read_value(tokens: Tokens, aliases: dict[str, Any]) -> Any:
     if text == "{":
         return {name: value for name, (value, _) in read_entries(tokens, aliases).items()}
     if text == "[":
-        with tokens.nested():
+        with tokens.nested("attributes"):
             return tuple(_read_typed(tokens, aliases) for _ in tokens.items("]"))
     if text[0] == '"':
         return unquote(tokens, text)
@@ -103,10 +104,10 @@ def _read_typed(tokens: Tokens, aliases: dict[str, Any]) -> Any:
     return value
 
 
-def read_entries(tokens: Tokens, aliases: dict[str, Any], **readers: Any) -> dict[str, tuple[Any, int]]:
+def read_entries(tokens: Tokens, aliases: dict[str, Any], **readers: Callable[[], Any]) -> dict[str, tuple[Any, int]]:
     """The rest of a dictionary after its `{`: each value with the position of its name."""
     entries = {}
-    with tokens.nested():
+    with tokens.nested("attributes"):
         for _ in tokens.items("}"):
             position = tokens.position
             if not re.match(r'[A-Za-z_"]', tokens.peek()):
@@ -132,6 +133,8 @@ def decode(attr: Attr, value: Any) -> Any:
         value = int(value.removeprefix("EVENT_ID"))
     elif attr.name == "predicate" and type(value) is int and 0 <= value < len(attr.choices):
         value = attr.choices[value]  # The generic form numbers the cases.
+    elif attr.name == "predicate" and type(value) is bool:
+        value = str(value).lower()
     elif attr.type is bool and type(value) is int and value in (0, 1):
         value = bool(value)
     elif attr.type is tuple and attr.choices:
@@ -169,6 +172,8 @@ def _shown(value: Any) -> str:
 def encode(attr: Attr, value: Any) -> str:
     if attr.spelling == '"{}"':
         return quote(str(value))
+    if "pipe_event_type" in attr.spelling:
+        value = _OP_KINDS[value].split()[0]
     if attr.spelling == "@{}":
         return symbol_text(value)
     if isinstance(value, tuple):

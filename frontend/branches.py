@@ -13,11 +13,11 @@ from typing import NamedTuple
 from .errors import InputError, Location
 from .ir import Block, Op, Value
 from .lexer import shorten
-from .limits import MAX_NESTING, MAX_OPS
+from .limits import MAX_BLOCKS, MAX_NESTING, MAX_OPS
 from .ops import make_op
 from .ops.common import list_text, same_types
 from .ops.control import TERMINATORS
-from .types import I1
+from .types import I1, Type
 
 _EXIT = "^"  # A label that no block can have.
 
@@ -38,7 +38,19 @@ class Node(NamedTuple):
 
 
 def structure(nodes: list[Node]) -> Block:
+    if len(nodes) > MAX_BLOCKS:
+        raise InputError(nodes[MAX_BLOCKS].location, f"the region has more blocks than the limit of {MAX_BLOCKS}")
     return _Graph(nodes).structured()
+
+
+def switch_case(selector: Value, number: int, arms: list[Block], types: list[Type], location: Location) -> Block:
+    """The block that yields what the first arm does if `selector` is `number`, and otherwise what the second does."""
+    constant = make_op("arith.constant", location, {"value": number})
+    case = constant.add_result(f"c{number}", selector.type)
+    test = make_op("arith.cmpi", location, {"predicate": "eq"}, lhs=selector, rhs=case)
+    branch = make_op("scf.if", location, regions=arms, condition=test.add_result("is_case", I1))
+    last = make_op("scf.yield", location, values=[branch.add_result("case", type) for type in types])
+    return Block([], [constant, test, branch, last])
 
 
 def _postorder(root: str, successors: dict[str, list[str]]) -> list[str]:
@@ -82,7 +94,9 @@ class _Graph:
         self.nodes[_EXIT] = Node(_EXIT, exit_block, self.last.location)
         for node in self.nodes.values():
             self._check_edges(node)
-        self.successors = {label: [edge.label for edge in node.edges] for label, node in self.nodes.items()}
+        self.successors: dict[str, list[str]] = {
+            label: [edge.label for edge in node.edges] for label, node in self.nodes.items()
+        }
         rank = {label: index for index, label in enumerate(_postorder(self.entry.label, self.successors))}
         self.predecessors: dict[str, list[str]] = {label: [] for label in self.nodes}
         self.latches: dict[str, list[str]] = {}
@@ -91,7 +105,7 @@ class _Graph:
                 self.predecessors[successor].append(label)
                 if rank[successor] >= rank[label]:
                     self.latches.setdefault(successor, []).append(label)
-        self.joins = _dominators(_EXIT, self.predecessors, self.successors)
+        self.joins: dict[str, str] = _dominators(_EXIT, self.predecessors, self.successors)
         for label in rank:
             if label not in self.joins:
                 raise InputError(self.nodes[label].location, "no path from this branch ever leaves the region")
@@ -100,7 +114,8 @@ class _Graph:
             for value in filter(self.users.__contains__, _used(node)):
                 self.users[value].add(label)
         self.mapping: dict[Value, Value] = {}
-        self.depth = self.copied = 0
+        self.depth: int = 0
+        self.copied: int = 0
 
     def _add(self, node: Node) -> None:
         if node.label in self.nodes:

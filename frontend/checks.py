@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 
 from .errors import InputError
 from .fifos import link_fifos
 from .formats import formats_of
 from .ir import Block, Function, Module, Op
 from .lexer import shorten
-from .limits import MAX_NESTING
+from .limits import MAX_NESTING, MAX_OPS
 from .ops.common import as_inferred, fault, same_types
-from .ops.control import terminator
 from .targets import Target
 from .type_syntax import is_struct
 
@@ -31,56 +32,50 @@ def check_op(op: Op, target: Target) -> None:
 
 
 def check_module(module: Module, level: int | None = None) -> None:
+    placed = {name: list(_with_depths(function.body, 1)) for name, function in module.functions.items()}
     for function in module.functions.values():
-        _check_function(function, module.target)
-    callees: dict[str, list[str]] = {name: [] for name in module.functions}
+        _check_function(function, [op for op, _ in placed[function.name]], module.target)
     buffers = {name: _reserved_buffers(function) for name, function in module.functions.items()}
-    for function in module.functions.values():
-        for op in function.body.walk():
-            if op.name == "func.call":
-                _check_call(op, module)
-                callees[function.name].append(op.attrs["callee"])
-            elif op.name == "pto.import_reserved_buffer":
-                _check_import(op, buffers)
-            elif (session := op.get("session")) and session.op and "scratch" in session.op.operands:
-                op.operands["session_scratch"] = session.op.many("scratch")
-            if level is not None:
-                _check_level(op, level)
-    _check_call_graph(callees, module)
+    for op, _ in chain.from_iterable(placed.values()):
+        if op.name == "func.call":
+            _check_call(op, module)
+        elif op.name == "pto.import_reserved_buffer":
+            _check_import(op, buffers)
+        elif (session := op.get("session")) and session.op and "scratch" in session.op.operands:
+            op.operands["session_scratch"] = session.op.many("scratch")
+        if level is not None:
+            _check_level(op, level)
+    _check_call_graph(placed, module)
     link_fifos(module)
 
 
-def _check_function(function: Function, target: Target) -> None:
+def _with_depths(block: Block, depth: int) -> Iterator[tuple[Op, int]]:
+    for op in block.ops:
+        if depth > MAX_NESTING:
+            raise fault(op, f"is nested deeper than the limit of {MAX_NESTING}")
+        yield op, depth
+        for region in op.regions:
+            yield from _with_depths(region, depth + 1)
+
+
+def _check_function(function: Function, ops: list[Op], target: Target) -> None:
     if any(map(is_struct, [*(arg.type for arg in function.body.args), *function.result_types])):
         message = "a struct lives on its function's stack, so it cannot be a function's argument or be returned"
         raise InputError(function.location, message)
-    if not function.body.ops:
+    if not ops:
         return
-    _check_block(function.body, target, 0)
-    if function.body.ops[-1].name not in ("func.return", "scf.yield", "scf.condition"):
-        raise InputError(function.location, "the function's body must end in func.return")
-    last = terminator(function.body, "func.return")
-    same_types(last, "values", last.many("values"), function.result_types)
-    names = {op.name: op for op in function.body.walk()}
+    for op in ops:
+        check_op(op, target)
+    if ops[-1].name != "func.return":
+        raise InputError(ops[-1].location, "the function's body must end in func.return")
+    same_types(ops[-1], "values", ops[-1].many("values"), function.result_types)
+    names = {op.name: op for op in ops}
     signal = names.get("pto.sync.set") or names.get("pto.sync.wait")
     if signal and target.name == "a3" and "pto.set_ffts" not in names:
         raise fault(signal, "on a3 needs a pto.set_ffts in the same function")
-
-
-def _check_block(block: Block, target: Target, depth: int) -> None:
-    for op in block.ops:
-        if op.regions and depth + 1 >= MAX_NESTING:
-            raise fault(op, f"is nested deeper than the limit of {MAX_NESTING}")
-        try:
-            check_op(op, target)
-        except InputError as error:
-            if op.location.original and error.location.line == op.location.line:
-                error.location = error.location._replace(original=op.location.original)
-            raise
+    for op in ops if "pto.declare_struct" in names else ():
         if op.name not in _STRUCT_USERS and any(is_struct(value.type) for value in op.uses()):
             raise fault(op, "cannot take a struct, which must not escape from the pto.declare_struct that made it")
-        for region in op.regions:
-            _check_block(region, target, depth + 1)
 
 
 def _check_call(op: Op, module: Module) -> None:
@@ -91,16 +86,26 @@ def _check_call(op: Op, module: Module) -> None:
     same_types(op, "results", op.results, callee.result_types)
 
 
-def _check_call_graph(callees: dict[str, list[str]], module: Module) -> None:
-    depths: dict[str, int] = {}
+def _check_call_graph(placed: dict[str, list[tuple[Op, int]]], module: Module) -> None:
+    """Later passes follow calls, so the limits hold for each function with its callees written out."""
+    calls = {
+        name: [(op.attrs["callee"], depth) for op, depth in ops if op.name == "func.call"]
+        for name, ops in placed.items()
+    }
     try:
-        for name in TopologicalSorter(callees).static_order():
-            depths[name] = 1 + max((depths[callee] for callee in callees[name]), default=0)
-            if depths[name] > MAX_NESTING:
-                raise InputError(module.functions[name].location, f"calls nest deeper than the limit of {MAX_NESTING}")
+        order = list(TopologicalSorter({name: dict(callees) for name, callees in calls.items()}).static_order())
     except CycleError as error:
         function = module.functions[error.args[1][0]]
         raise InputError(function.location, f"@{shorten(function.name)} is recursive, which is not supported") from None
+    depths: dict[str, int] = {}
+    sizes: dict[str, int] = {}
+    for name in order:
+        own_depth = max((depth for _, depth in placed[name]), default=0)
+        depths[name] = max([own_depth, *(depth + depths[callee] for callee, depth in calls[name])])
+        sizes[name] = len(placed[name]) + sum(sizes[callee] for callee, _ in calls[name])
+        if depths[name] > MAX_NESTING or sizes[name] > MAX_OPS:
+            message = f"with its calls, this function exceeds the limit of {MAX_NESTING} levels or of {MAX_OPS} ops"
+            raise InputError(module.functions[name].location, message)
 
 
 def _reserved_buffers(function: Function) -> set[str]:

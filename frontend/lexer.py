@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate, islice
@@ -48,7 +49,7 @@ class Tokens:
             self._ends.append(match.end())
         self._lines = text.split("\n")
         self._line_starts = list(accumulate((len(line) + 1 for line in self._lines), initial=0))
-        self._depth = 0
+        self._depths: Counter[str] = Counter()
         if self.texts[-1] != END:
             raise self.error(f"the input has more tokens than the limit of {MAX_TOKENS}", MAX_TOKENS - 1)
 
@@ -88,12 +89,12 @@ class Tokens:
         self.expect(close)
 
     @contextmanager
-    def nested(self) -> Iterator[None]:
-        self._depth += 1
-        if self._depth > MAX_NESTING:
-            raise self.error(f"nesting is deeper than the limit of {MAX_NESTING}")
+    def nested(self, things: str) -> Iterator[None]:
+        self._depths[things] += 1
+        if self._depths[things] > MAX_NESTING:
+            raise self.error(f"{things} nest deeper than the limit of {MAX_NESTING}")
         yield
-        self._depth -= 1
+        self._depths[things] -= 1
 
     def location(self, position: int | None = None) -> Location:
         position = self.position if position is None else position

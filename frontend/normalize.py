@@ -58,7 +58,8 @@ def _is_column_major(tile: TileType) -> bool:
 
 def _row_major_move(op: Op) -> list[Op]:
     """The a5 library moves only row-major vec tiles, so a col-major move runs on transposed views."""
-    if op.name != "pto.tmov" or not all(_is_column_major(op[role].tile) for role in ("src", "dst")):
+    is_plain_move = op.name == "pto.tmov" and op.operands.keys() == {"src", "dst"}
+    if not is_plain_move or not all(_is_column_major(value.tile) for value in op.uses()):
         return [op]
     ops = []
     for role in ("src", "dst"):

@@ -25,6 +25,7 @@ _HINTS = frozenset(
         "pto.auto_sync_tail_barrier",
         "pto.auto_sync_tail_hint",
         "pto.inferred_layout",
+        "pto.last_use",
         "pto.unroll",
         "pto.unroll_factor",
         "__pto.peer_owner_func",

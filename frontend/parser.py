@@ -6,21 +6,22 @@ import re
 from typing import Any, NamedTuple
 
 from .attributes import read_entries, read_symbol
-from .branches import Edge, Node, structure
+from .branches import Edge, Node, structure, switch_case
 from .checks import check_module
 from .errors import InputError, Location
 from .ir import Block, Function, Module, Value
 from .lexer import END, Tokens, shorten
-from .limits import MAX_OPS
+from .limits import MAX_NESTING, MAX_OPS
 from .op_reader import Entries, OpReader, Parsed
 from .ops import ROWS, SYNONYMS, make_op
 from .ops.common import fault, same_types
 from .ops.control import REGION_COUNTS, TERMINATORS, terminator
 from .refusals import kept_attributes, unknown_op
 from .source import Source
-from .targets import A3, TARGETS, Target
+from .targets import A3, A5, TARGETS, Target
 from .types import I1, INDEX, Type
 
+_A5_DEVICES = ('"Ascend950', '"Ascend910_95')
 Argument = tuple[Value, int]  # With the position of its name.
 
 
@@ -43,14 +44,20 @@ def parse(text: str, file: str = "<input>", arch: str | None = None, level: int 
 
 def _target(tokens: Tokens, arch: str | None) -> Target:
     """Types depend on the target, so it is found before anything is parsed."""
-    position = 0
-    for key in ("pto.target_arch", '"pto.target_arch"'):
-        if arch is None and key in tokens.texts[:-3]:
-            position = tokens.texts.index(key) + 2
-            arch = tokens.texts[position].strip('"')
-    if arch is not None and arch.lower() not in TARGETS:
+    position = _attribute_position(tokens, "pto.target_arch") if arch is None else None
+    if position is not None:
+        arch = tokens.texts[position].strip('"')
+    if arch is None:
+        device = _attribute_position(tokens, "pto.device-spec")
+        return A5 if device and tokens.texts[device].startswith(_A5_DEVICES) else A3
+    if arch.lower() not in TARGETS:
         raise tokens.error(f"unknown arch '{shorten(arch)}'; the archs are {', '.join(TARGETS)}", position)
-    return A3 if arch is None else TARGETS[arch.lower()]
+    return TARGETS[arch.lower()]
+
+
+def _attribute_position(tokens: Tokens, name: str) -> int | None:
+    keys = (tokens.texts.index(key) for key in (name, f'"{name}"') if key in tokens.texts)
+    return next((key + 2 for key in keys if tokens.texts[key + 1] == "="), None)
 
 
 class _Parser:
@@ -58,7 +65,7 @@ class _Parser:
         self.tokens = tokens
         self.source = Source(tokens, target)
         self.module = Module({}, target, {})
-        self.op_count = 0
+        self.op_count = 0  # Of the regions whose branches were expanded.
 
     def read(self) -> Module:
         tokens, alias_ends = self.tokens, self.source.read_aliases()
@@ -121,7 +128,7 @@ class _Parser:
         if self.tokens.peek().startswith("^"):
             self.tokens.take()
             self.tokens.expect(":")
-        with self.tokens.nested():
+        with self.tokens.nested("modules"):
             while not self.tokens.accept("}"):
                 functions += _flatten(*self._item())
         return functions
@@ -172,14 +179,15 @@ class _Parser:
         arguments = self._arguments()
         results = self.source.read_result_types() if tokens.accept("->") else []
         attrs = kept_attributes(tokens, self._entries()) if tokens.accept("attributes") else {}
-        body = self._region(arguments, None) if tokens.peek() == "{" else Block([value for value, _ in arguments])
+        body = self._region(arguments) if tokens.peek() == "{" else Block([value for value, _ in arguments])
         return Function(name, body, results, attrs, location, private)
 
     def _generic_function(self, location: Location) -> Function:
         self.tokens.expect("(", ")")
         entries = self._properties()
         self.tokens.expect("(")
-        body = self._region([], None)
+        is_declaration = self.tokens.peek() == "{" and self.tokens.texts[self.tokens.position + 1] == "}"
+        body = self._region([])
         self.tokens.expect(")")
         entries |= self._entries()
         self._signature()
@@ -188,14 +196,14 @@ class _Parser:
         )
         if not isinstance(name, str) or not isinstance(signature, _Signature):
             raise InputError(location, "func.func needs a sym_name and a function_type")
-        if not body.ops:
-            body.args = [Value(f"arg{index}", type) for index, type in enumerate(signature.arguments)]
+        if is_declaration:
+            body = Block([Value(f"arg{index}", type) for index, type in enumerate(signature.arguments)])
         if [arg.type for arg in body.args] != signature.arguments:
             raise InputError(location, "the function's arguments do not match its function_type")
         attrs = kept_attributes(self.tokens, entries)
         return Function(name, body, signature.results, attrs, location, visibility == "private")
 
-    def _region(self, arguments: list[Argument], implicit_end: str | None = "scf.yield") -> Block:
+    def _region(self, arguments: list[Argument]) -> Block:
         """A region as one block. Branches between its blocks become structured ops."""
         tokens = self.tokens
         nodes: list[Node] = []
@@ -218,16 +226,14 @@ class _Parser:
                 raise InputError(nodes[0].location, f"the branches expand to more ops than the limit of {MAX_OPS}")
             return block
         block = nodes[0].block
-        if implicit_end and not (block.ops and block.ops[-1].name in TERMINATORS):
-            block.ops.append(make_op(implicit_end, tokens.location(tokens.position - 1)))
-        elif not block.ops and block.args:
-            raise InputError(location, "the function's body must end in func.return")
+        if not _has_ended(block):
+            block.ops.append(make_op("scf.yield", tokens.location(tokens.position - 1)))
         return block
 
     def _block(self, label: str, block: Block, location: Location) -> Node:
         tokens = self.tokens
         self.source.ops = block.ops
-        while tokens.peek()[:1] not in ("}", "^") and not (block.ops and block.ops[-1].name in TERMINATORS):
+        while tokens.peek()[:1] not in ("}", "^") and not _has_ended(block):
             if tokens.peek() in ("cf.br", "cf.cond_br"):
                 return self._branch(label, block)
             self._op()
@@ -274,12 +280,14 @@ class _Parser:
         is_generic = tokens.peek().startswith('"')
         name = tokens.peek().strip('"')
         name = SYNONYMS.get(name, name)
-        if name not in ROWS and name != "scf.execute_region":
+        if name not in ROWS and name != "scf.execute_region" and tokens.peek() != "scf.index_switch":
             raise tokens.error(unknown_op(name) or tokens.expected("an op or '}'"))
         tokens.take()
         op = None
         if name == "scf.execute_region":
-            results = self._inlined_region(start, is_generic)
+            results = self._execute_region(is_generic)
+        elif name == "scf.index_switch":
+            results = self._switch(location)
         else:
             reader = OpReader(self.source, name, start)
             read = self._generic if is_generic else self._structured if name in REGION_COUNTS else OpReader.read
@@ -299,7 +307,7 @@ class _Parser:
                 if op:
                     value.name = f"{stem}_{index}" if count > 1 else stem
 
-    def _inlined_region(self, start: int, is_generic: bool) -> list[Value]:
+    def _execute_region(self, is_generic: bool) -> list[Value]:
         tokens = self.tokens
         if is_generic:
             tokens.expect("(", ")", "(")
@@ -309,9 +317,28 @@ class _Parser:
         else:
             types = self.source.read_result_types() if tokens.accept("->") else []
             block = self._region([])
-        if block.args:
-            raise tokens.error("scf.execute_region takes no block arguments", start)
+        return self._inline(block, types)
+
+    def _switch(self, location: Location) -> list[Value]:
+        """An `scf.index_switch`, as a chain of `scf.if`."""
+        tokens = self.tokens
+        selector = self.source.read_value()
+        self.source.expect_types([selector], [INDEX], tokens.position - 1)
+        types = self.source.read_result_types() if tokens.accept("->") else []
+        cases = []
+        while tokens.accept("case"):
+            if not re.fullmatch("-?[0-9]{1,18}", tokens.peek()) or len(cases) == MAX_NESTING:
+                raise tokens.error(tokens.expected(f"an integer, in at most {MAX_NESTING} cases"))
+            cases.append((int(tokens.take()), self._region([])))
+        tokens.expect("default")
+        block = self._region([])
+        for number, arm in reversed(cases):
+            block = switch_case(selector, number, [arm, block], types, location)
+        return self._inline(block, types)
+
+    def _inline(self, block: Block, types: list[Type]) -> list[Value]:
         last = terminator(block, "scf.yield")
+        same_types(last, "no block arguments", block.args, [])
         same_types(last, "values", last.many("values"), types)
         self.source.ops += block.ops[:-1]
         return list(last.many("values"))
@@ -387,6 +414,10 @@ class _Parser:
         counter = Value(name, source.read_type() if tokens.accept(":") else INDEX)
         source.expect_types(bounds, [counter.type] * 3, position)
         return [*bounds, *inits], types, [self._region([(counter, position), *arguments])]
+
+
+def _has_ended(block: Block) -> bool:
+    return bool(block.ops) and block.ops[-1].name in TERMINATORS
 
 
 def _flatten(attrs: dict[str, Any], functions: list[Function]) -> list[Function]:

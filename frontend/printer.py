@@ -10,6 +10,7 @@ from .attributes import constant_text, encode, quote, symbol_text
 from .errors import Location
 from .formats import Element, compile_format, formats_of
 from .ir import Block, Function, Module, Op, Value
+from .ops import SYNONYMS
 from .ops.common import list_text
 from .ops.schema import Attr
 from .type_syntax import type_text
@@ -95,7 +96,8 @@ class _FunctionPrinter:
         self.lines.append(indent + "}")
 
     def _op(self, op: Op, indent: str) -> None:
-        self.lines.append(f"{indent}{self._list(op.results)}{' = ' * bool(op.results)}{op.name}")
+        name = f"{op.name}_dyn" if "id" in op.operands and f"{op.name}_dyn" in SYNONYMS else op.name
+        self.lines.append(f"{indent}{self._list(op.results)}{' = ' * bool(op.results)}{name}")
         if op.regions:
             self._structured(op, indent)
         else:
@@ -133,7 +135,7 @@ class _FunctionPrinter:
             if element.kind == "optional":
                 if _is_present(op, element):
                     self._elements(op, element.body, named, pieces, untyped)
-            elif (text := self._element(op, element, named, untyped)) and pieces[-1:] + [text] != [" ", " "]:
+            elif (text := self._element(op, element, named, untyped)) and [*pieces[-1:], text] != [" ", " "]:
                 pieces.append(text)
 
     def _element(self, op: Op, element: Element, named: frozenset[str], untyped: list[Value]) -> str:

@@ -21,7 +21,8 @@ _REFUSED_OPS = (
         MICRO_OPS,
     ),
 )
-_MARKS = ("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry")
+_CHOICES: dict[str, tuple[Any, ...]] = {"pto.kernel_kind": tuple(Core), "pto.backend": ("emitc",)}
+_CHOICES |= dict.fromkeys(("pto.entry", "pto.kernel", "pto.aicore", "hacc.entry"), (True,))
 _STRINGS = (
     "pto.target_arch",
     "pto.device-spec",
@@ -48,11 +49,11 @@ def kept_attributes(tokens: Tokens, entries: dict[str, tuple[Any, int]]) -> dict
     """The attributes of a module or function that mean something to a PTO compiler. Other dialects' are dropped."""
     attrs: dict[str, Any] = {}
     for name, (value, position) in entries.items():
-        if (name in _MARKS and value is True) or (name in _STRINGS and isinstance(value, str)) or (name == "pto.kernel_kind" and value in tuple(Core)):
+        if isinstance(value, str) if name in _STRINGS else value in _CHOICES.get(name, ()):
             attrs[name] = value
-        elif name.startswith("pto.simt") or (name, value) == ("pto.backend", "vpto"):
+        elif name.startswith(("pto.simt", "pto.tileop")) or (name, value) == ("pto.backend", "vpto"):
             raise tokens.error(f"the attribute {shorten(name)} {MICRO_OPS}", position)
-        elif name.startswith("pto.") and (name, value) != ("pto.backend", "emitc"):
+        elif name.startswith("pto."):
             raise tokens.error(
                 f"the attribute {shorten(name)} is unknown, or has a value that it cannot take", position
             )

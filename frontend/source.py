@@ -34,7 +34,7 @@ class Source:
     @contextmanager
     def scope(self) -> Iterator[None]:
         count, ops = len(self.values), self.ops
-        with self.tokens.nested():
+        with self.tokens.nested("regions"):
             yield
         while len(self.values) > count:
             self.values.popitem()

@@ -52,7 +52,7 @@ def _split(text: str) -> tuple[str, list[str]]:
 
 
 def _number(text: str) -> int:
-    if not re.fullmatch(r"-?[0-9]{1,18}", text):
+    if not re.fullmatch(r"-?[0-9]{1,19}", text):
         raise TypeSyntaxError(f"expected an integer in the type, found '{shorten(text)}'")
     return int(text)
 

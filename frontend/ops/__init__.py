@@ -38,6 +38,9 @@ SYNONYMS = {
     "pto.barrier_sync": "pto.barrier",
     "pto.get_buf_dyn": "pto.get_buf",
     "pto.rls_buf_dyn": "pto.rls_buf",
+    **{f"pto.{name}": f"arith.{name}i" for name in ("and", "or", "xor", "shl")},
+    **{f"pto.{name}": f"arith.{name}" for name in ("constant", "select", "addi", "subi", "muli")},
+    **{f"pto.{name}f": f"arith.{name}f" for name in ("add", "sub", "mul", "div", "rem", "neg")},
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 
 from ..errors import InputError
 from ..ir import Op, Value
@@ -106,7 +107,7 @@ def alike(what: str, key: Callable[[Value], object], *roles: str) -> Rule:
 
     def rule(op: Op, target: Target) -> None:
         values = [(role, value) for role in roles for value in values_of(op, role)]
-        for (role, value), (next_role, other) in zip(values, values[1:]):
+        for (role, value), (next_role, other) in pairwise(values):
             if key(value) != key(other):
                 found = f"{value} is {type_text(value.type)} and {other} is {type_text(other.type)}"
                 raise fault(op, f"needs {role} and {next_role} to have the same {what}, but {found}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..ir import Op
+from ..layout import fractal_shape
 from ..targets import Space, Target
 from ..type_syntax import is_struct, type_text
 from ..types import I32, INDEX, ROW_PLUS_ONE, MultiTileType, OpaqueType, PointerType, TileType, Type
@@ -41,15 +42,9 @@ def result_tile(op: Op) -> TileType:
     return tile
 
 
-def _fractal(tile: TileType) -> tuple[int, int]:
-    """Rows and columns of the blocks of a boxed tile."""
-    line = _LINE_BYTES // tile.dtype.size
-    return {1024: (16, 16), 32: (16, 2), 512: (16, line) if tile.slayout == "row_major" else (line, 16)}[tile.fractal]
-
-
 def _check_layout(op: Op, tile: TileType) -> None:
     if tile.is_boxed:
-        rows, cols = _fractal(tile)
+        rows, cols = fractal_shape(tile)
         any_rows = tile.space is Space.VEC or tile.fractal == 32 or tile.rows == 1
         if tile.cols % cols or (tile.rows % rows and not any_rows):
             raise fault(op, f"needs a boxed tile to be a multiple of {rows}x{cols}, not {tile.rows}x{tile.cols}")
@@ -104,7 +99,7 @@ def _subview(op: Op, target: Target) -> None:
     if "valid_row" not in op.operands and None not in (result.valid_rows, result.valid_cols):
         wanted = wanted._replace(valid_rows=result.valid_rows, valid_cols=result.valid_cols)
     same_types(op, "a result", op.results, [wanted])
-    blocks = _fractal(source) if source.is_boxed else (1, 1)
+    blocks = fractal_shape(source)
     spans = zip(("row", "column"), op.many("offsets"), op.attrs["sizes"], (source.rows, source.cols), blocks)
     for axis, offset, size, extent, block in spans:
         check_range(op, f"the {axis} offset", offset.constant, 0)

@@ -56,9 +56,9 @@ def _relabels(source: Type, result: Type) -> bool:
     return isinstance(source, PointerType) and source == result
 
 
-def _binary(name: str, types: tuple[str, ...], results: Callable[[Op], tuple[Type, ...]] = like("lhs")) -> Row:
+def _binary(name: str, types: tuple[str, ...], results: Callable[[Op], tuple[Type, ...]] | None = None) -> Row:
     rules = (typed("lhs", *types), one_type("lhs", "rhs"))
-    return Row(f"arith.{name}", _PAIR, syntax=(_BINARY,), rules=rules, pure=True, results=results)
+    return Row(f"arith.{name}", _PAIR, syntax=(_BINARY,), rules=rules, pure=True, results=results or like("lhs"))
 
 
 def _cast(name: str, source: Operand, *rules: Rule) -> Row:

@@ -42,8 +42,8 @@ def in_gm(role: str) -> Rule:
 
 
 def _one_pipe(op: Op, target: Target) -> None:
-    if op.attrs["pipe"] is Pipe.ALL:
-        raise fault(op, "needs one pipe, not PIPE_ALL")
+    if op.attrs["pipe"] in (Pipe.ALL, Pipe.S):
+        raise fault(op, f"needs one pipe that runs tile ops, not {op.attrs['pipe']!s}")
 
 
 def _cross_core(op: Op, target: Target) -> None:
@@ -79,8 +79,8 @@ def _flags(verb: str, summary: str) -> tuple[Row, Row]:
 
 
 def _mutex(name: str, summary: str) -> tuple[Row, Row]:
-    syntax = ("$pipe, $id(?, $mode?) attrs", "[$pipe, $id(?, $mode?)] attrs")
-    attrs = (_PIPE._replace(spelling='"{}"'), Attr("mode", int, default=0))
+    syntax = ("[$pipe, $id(?, $mode?)] attrs", "$pipe, $id(?, $mode?) attrs")
+    attrs = (_PIPE._replace(spelling="#pto.pipe_event_type<{}>"), Attr("mode", int, default=0))
     return _by_id(name, summary, syntax, attrs, _one_pipe, in_range("id", 0, 31), in_range("mode", 0))
 
 
@@ -130,7 +130,8 @@ SYNC_ROWS = (
         "fence.barrier_all",
         "Drains the pipes and orders memory accesses.",
         "$scope attrs",
-        attrs=(enum("scope", "#pto.fence_scope<{}>", "local_memory gm all"),),
+        attrs=(enum("scope", "#pto.fence_scope<{}>", "gm all"),),
+        barriers=(Pipe.ALL,),
     ),
     _fence(
         "cmo.cacheinvalid",
