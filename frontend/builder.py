@@ -71,11 +71,9 @@ def _operator(integer: str, real: str = "", reflected: bool = False) -> Callable
         name, operands = real if is_float else integer, (other, self) if reflected else (self, other)
         if not name or not isinstance(self.type, ScalarType):
             _fail(f"this operator does not apply to {type_text(self.type)}")
-        result: Handle
-        if f"arith.{name}" in ROWS:
-            result = self.kernel.op(f"arith.{name}", *operands)
-        else:
-            result = self.kernel.op("arith.cmpf" if is_float else "arith.cmpi", *operands, predicate=name)
+        attrs = {} if f"arith.{name}" in ROWS else {"predicate": name}
+        op = ("cmpf" if is_float else "cmpi") if attrs else name
+        result: Handle = self.kernel.op(f"arith.{op}", *operands, **attrs)
         return result
 
     return apply

@@ -37,7 +37,7 @@ _HINTS = frozenset(
     )
 )
 # What the generic form calls the attributes that other forms write by position.
-_GENERIC_NAMES = {"autoAlloc": "auto", "op_type": "pipe", "event_id": "id", "buf_id": "id"} | {
+_GENERIC_NAMES = {"autoAlloc": "auto", "sat_mode": "satmode", "op_type": "pipe", "event_id": "id", "buf_id": "id"} | {
     f"{end}_{noun}": end for end in ("src", "dst") for noun in ("pipe", "op")
 }
 Entries = dict[str, tuple[Any, int]]
@@ -77,6 +77,7 @@ class OpReader:
                 format = compile_format(text)
                 try:
                     self._match(format.elements, row, format.named)
+                    self.read_entries()
                     return self.finish(row, location)
                 except Mismatch as mismatch:
                     self._note(mismatch)

@@ -325,7 +325,7 @@ class _Parser:
         selector = self.source.read_value()
         self.source.expect_types([selector], [INDEX], tokens.position - 1)
         types = self.source.read_result_types() if tokens.accept("->") else []
-        cases = []
+        cases: list[tuple[int, Block]] = []
         while tokens.accept("case"):
             if not re.fullmatch("-?[0-9]{1,18}", tokens.peek()) or len(cases) == MAX_NESTING:
                 raise tokens.error(tokens.expected(f"an integer, in at most {MAX_NESTING} cases"))
