@@ -50,6 +50,7 @@ class Extent(NamedTuple):
     part: str
     shape_of: str | None = None
     at: tuple[str, ...] = ()  # Roles of the row and column where the part starts, or of the element's index.
+    within: str | None = None  # The part is cut to the valid shape of this role.
 
 
 VALID = Extent("valid")
@@ -170,6 +171,8 @@ class Row(NamedTuple):
     pure: bool = False  # Only computes its results, so it may be moved, copied or dropped.
     fence: bool = False  # Nothing moves across it.
     cpp: PerOp[tuple[Call, ...]] = ()
+    # Variables that the calls need, as C++ text with `{role}`. They and the calls then stand in a block of their own.
+    cpp_locals: PerOp[tuple[str, ...]] = ()
     results: Callable[[Op], tuple[Type, ...]] | None = None  # The result types, where they follow from the rest.
     # The roles in the order of MLIR's generic form, if not ins and then outs; "" is an operand that this form lacks.
     generic_order: tuple[str, ...] = ()
