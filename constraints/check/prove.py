@@ -1,0 +1,76 @@
+"""Decides a kernel's sync: a proof that Z3 has checked, a fault that the simulator has replayed, or neither."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from ...frontend.ir import Op
+from ..model.disjoint import Disjointness
+from ..model.orderings import OVERRUN
+from ..model.program import Program
+from ..model.smt import Obligation
+from . import certificate
+from .invariant import Invariant, Race
+from .tracking import PRECISIONS, Precision
+from .unfold import Doubt, Graph
+
+if TYPE_CHECKING:
+    from .witness import Refutation
+
+_CERTIFICATE_LIMIT = 400_000_000
+
+
+class Proof(NamedTuple):
+    relies_on: frozenset[str]  # Disputed orderings.
+    invariant: Invariant
+    certificate: list[Obligation]
+    disjoint: Disjointness
+
+    def obligations(self) -> list[Obligation]:
+        return [*self.certificate, *self.invariant.graph.obligations(), *self.disjoint.obligations()]
+
+
+class Unknown(NamedTuple):
+    op: Op | None
+    reason: str
+
+
+def prove(program: Program, trusted: frozenset[str], disjoint: Disjointness) -> Proof | Refutation | Unknown:
+    """`trusted` names the disputed orderings that may be relied on."""
+    search, unknown = None, None
+    for precision in PRECISIONS:
+        try:
+            return _attempt(program, precision, trusted, disjoint)
+        except Doubt as doubt:
+            from .witness import WitnessSearch  # A proof at the first attempt needs no simulator.
+
+            if doubt.op or not unknown:
+                unknown = Unknown(doubt.op, doubt.reason)
+            if search is None:
+                search = WitnessSearch(program, trusted, disjoint.may_alias)
+                found = search.quickly()
+            else:
+                found = search.near(doubt.facts, disjoint.solver)
+            if found:
+                return found
+    assert search and unknown
+    return search.thoroughly() or unknown._replace(reason=f"{unknown.reason}, but no run was found that shows it")
+
+
+def _attempt(program: Program, precision: Precision, trusted: frozenset[str], disjoint: Disjointness) -> Proof:
+    graph = Graph(program, precision, disjoint.solver)
+    invariant = Invariant(graph, program.target, disjoint, trusted)
+    overruns = False
+    for fault in invariant.faults(invariant.entries):
+        if isinstance(fault, Race):
+            earlier, context = fault.earlier.step.op, fault.step.context
+            facts = [*graph.facts.get(fault.segment, ()), *((guard, 1) for guard in context.guards)]
+            raise Doubt(fault.step.op, f"it may race with {earlier.name} at line {earlier.location.line}", facts)
+        if OVERRUN not in trusted:
+            raise Doubt(fault.op, f"{fault.flag} may be raised again before it is waited for")
+        overruns = True
+    obligations = certificate.obligations(invariant, overrun_free=not overruns)
+    if not all(disjoint.solver.refutes(obligation.script, _CERTIFICATE_LIMIT) for obligation in obligations):
+        raise Doubt(None, "Z3 did not confirm the invariant")
+    relies_on = frozenset(invariant.hazards.assumed | ({OVERRUN} if overruns else set()))
+    return Proof(relies_on, invariant, obligations, disjoint)

@@ -1,0 +1,98 @@
+"""Whether two accesses can share a byte, in one iteration or across iterations."""
+
+from __future__ import annotations
+
+from . import expr, smt
+from .expr import Expr, Term, Var
+from .program import Access, Context
+from .regions import Region, first_overlap
+from .smt import Obligation, Solver
+
+Guarded = tuple[Region, tuple[Term, ...]]
+
+
+class Disjointness:
+    def __init__(self, solver: Solver, may_alias: bool) -> None:
+        self.may_alias = may_alias
+        self.solver = solver
+        self._known: dict[tuple[Guarded, Guarded, int | None], bool] = {}
+        self._shown: list[tuple[Guarded, Guarded, tuple[Term, ...]]] = []
+
+    def apart(self, a: Access, where_a: Context | None, b: Access, where_b: Context, loop: int | None = None) -> bool:
+        """Whether `a` surely misses `b`. `a` ran in an earlier iteration of `loop`, or else in the current one of all.
+
+        Without `where_a`, nothing is assumed about why `a` ran.
+        """
+        first, second = a.region, b.region
+        if first.root != second.root or not (a.is_local or (isinstance(first.root, int) and first.root)):
+            return not self.may_alias and all(isinstance(r.root, int) and r.root for r in (first, second))
+        for outer, inner in ((a, b), (b, a)):
+            if outer.is_local and not inner.region.is_static and outer.region.runs() == list(inner.spans):
+                return False
+        static = first.is_static and second.is_static
+        key = (first, () if static or not where_a else where_a.guards), (second, () if static else where_b.guards), loop
+        if key not in self._known:
+            runs = first.runs(), second.runs()
+            if runs[0] is not None and runs[1] is not None:
+                self._known[key] = first_overlap(runs[0], runs[1]) is None
+            else:
+                self._known[key] = self._decide(*key)
+        return self._known[key]
+
+    def _decide(self, earlier: Guarded, later: Guarded, loop: int | None) -> bool:
+        extra: tuple[Term, ...] = ()
+        if loop is not None:
+            earlier, extra = _in_earlier_iteration(earlier, loop)
+        gap = earlier[0].start - later[0].start
+        apart = _plainly_apart(gap, earlier[0], later[0])
+        if not apart and gap != 0:
+            apart = self.solver.refutes(_overlap_script(earlier, later, extra))
+        if apart:
+            self._shown.append((earlier, later, extra))
+        return apart
+
+    def obligations(self) -> list[Obligation]:
+        return [Obligation("two accesses share no byte", _overlap_script(*claim)) for claim in self._shown]
+
+
+def _in_earlier_iteration(guarded: Guarded, loop: int) -> tuple[Guarded, tuple[Term, ...]]:
+    """The access with fresh variables for all that `loop` changes, and a bound on how far back it was."""
+    region, guards = guarded
+    mapping: dict[Expr, Term] = {}
+    bound: tuple[Term, ...] = ()
+    for old in expr.variables(*region.terms(), *guards):
+        if old.text == f"t{loop}":
+            mapping[old] = old - Var("distance", 1, max(old.high, 1))
+            bound = (expr.at_most(0, mapping[old]),)
+        elif loop in old.loops:
+            mapping[old] = Var(f"earlier_{old}", old.low, old.high)
+    earlier = region.map(lambda term: expr.substitute(term, mapping))
+    return (earlier, tuple([expr.substitute(guard, mapping) for guard in guards])), bound
+
+
+def _plainly_apart(gap: Term, first: Region, second: Region) -> bool:
+    """Interval arithmetic on the gap between the starts, also modulo a stride that both share."""
+    (first_low, first_high), (second_low, second_high) = first.reach(), second.reach()
+    if expr.low(gap) + first_low >= second_high or expr.high(gap) + first_high <= second_low:
+        return True
+    stride = max([dim[1] for dim in first.dims[:1] + second.dims[:1] if isinstance(dim[1], int)], default=0)
+    if stride <= 0:
+        return False
+    inner = [r._replace(dims=r.dims[1:]) if r.dims and r.dims[0][1] == stride else r for r in (first, second)]
+    (first_low, first_high), (second_low, second_high) = inner[0].reach(), inner[1].reach()
+    column = expr.modulo(gap, stride)
+    return expr.low(column) + first_low >= second_high and expr.high(column) + first_high <= stride + second_low
+
+
+def _overlap_script(first: Guarded, second: Guarded, extra: tuple[Term, ...]) -> str:
+    facts = [*first[1], *second[1], *extra]
+    bytes_touched = []
+    for name, region in (("first", first[0]), ("second", second[0])):
+        byte = region.start
+        for index, (count, stride) in enumerate((*region.dims, (region.run, 1))):
+            position = Var(f"{name}{index}", 0, max(expr.high(count) - 1, 0))
+            facts.append(expr.less(position, count))
+            byte += position * stride
+        bytes_touched.append(byte)
+    same = f"(= {expr.smt(bytes_touched[0])} {expr.smt(bytes_touched[1])})"
+    return smt.script([*facts, *bytes_touched], [*(smt.holds(fact) for fact in facts if fact != 1), same])

@@ -1,0 +1,223 @@
+"""Tries unrollings, orders and placements, and ranks them by synchronising and timing each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from math import exp, log
+from typing import NamedTuple
+
+from ...frontend.ir import Module
+from ...frontend.targets import Space
+from ..model.disjoint import Disjointness
+from ..model.lower import lower
+from ..model.program import Program, steps
+from ..options import Options
+from ..replay.inputs import Inputs
+from ..replay.timing import sample_inputs, timed
+from .buffers import split_into_buffers
+from .draft import Draft, Order, Stages, current_order, in_order, peaks
+from .errors import DoesNotFit, SearchGaveUp
+from .order import Reorderer
+from .placement import Offsets, Placement
+from .unroll import factors, unrolled
+
+_SAMPLE_SEEDS = range(12)
+_SAMPLES = 3
+_LAPS = 4
+# At effort 1, in steps: the largest function that unrolling may make, and all the candidates together.
+_MOST_STEPS = 450
+_WORK = 5000
+# A larger or bolder plan must be this much faster, which is beyond the noise of sampled runs.
+_CLEAR_GAIN = 0.995
+
+
+class _Scored(NamedTuple):
+    cycles: float
+    busiest: float
+    draft: Draft
+    placement: Placement | None
+    offsets: Offsets
+
+    @property
+    def bytes(self) -> int:
+        return sum(peaks(self.draft.placed).values())
+
+
+class _Version:
+    """The function unrolled in one way and split into buffers."""
+
+    def __init__(self, program: Program, module: Module, options: Options, disjoint: Disjointness) -> None:
+        self._module, self._options, self._disjoint = module, options, disjoint
+        self.buffers = split_into_buffers(program, options.replan)
+        split = lower(program.function, module, self.buffers.addresses())
+        order = current_order(program.function)
+        self.in_source_order = Placement(Stages(program, split, order, split, order), self.buffers, module, options)
+
+    @cached_property
+    def reorderer(self) -> Reorderer:
+        return Reorderer(self.in_source_order.lifetimes, self._disjoint)
+
+    def reordered(self, order: Order) -> Placement:
+        stages = self.in_source_order.stages
+        if order == stages.order:
+            return self.in_source_order
+        with in_order(order):
+            ordered = lower(stages.split.function, self._module, self.buffers.addresses())
+        return Placement(stages._replace(ordered=ordered, order=order), self.buffers, self._module, self._options)
+
+
+class Search:
+    """`synchronised` gives a draft's program with its sync."""
+
+    def __init__(
+        self,
+        source: Program,
+        module: Module,
+        options: Options,
+        disjoint: Disjointness,
+        synchronised: Callable[[Draft], Program],
+    ) -> None:
+        self._source, self._module, self._options = source, module, options
+        self._disjoint, self._synchronised = disjoint, synchronised
+        self._work = _WORK * options.effort
+        self._tried: list[_Scored] = []
+
+    def _version(self, copies: int = 1, outer_copies: int = 1, options: Options | None = None) -> _Version:
+        function = unrolled(self._source.function, self._module, factors(self._source, copies, outer_copies)[0])
+        return _Version(lower(function, self._module), self._module, options or self._options, self._disjoint)
+
+    def around_given(self) -> Draft:
+        """Places what has no address, and changes nothing else."""
+        placement = self._version(options=self._options._replace(replan=False)).in_source_order
+        small = self._options.objective == "memory"
+        return placement.draft(placement.smallest() if small else placement.fastest(must_fit=True, spread=True) or {})
+
+    def drafts(self, given: Draft | None) -> list[Draft]:
+        """The best first, then plainer ones to fall back on. `given` has the input's own addresses."""
+        plain = self._version()
+        if self._options.placer:
+            return [plain.in_source_order.draft(plain.in_source_order.by_placer())]
+        if given:
+            # The input may overlap buffers of which only parts are live, which the bound does not allow for.
+            before, problems = peaks(given.placed), plain.in_source_order.problems
+            bounds = plain.in_source_order.bounds.items()
+            given = given._replace(
+                bounds={s: b if b <= before.get(s, 0) else max(problems[s].sizes) for s, b in bounds}
+            )
+        try:
+            return self._smallest(plain, given) if self._options.objective == "memory" else self._fastest(plain, given)
+        except (DoesNotFit, SearchGaveUp):
+            if given is None:
+                raise
+            return [given]
+
+    def _fitting(self, plain: _Version, place: Callable[[Placement], Offsets | None]) -> tuple[Placement, Offsets]:
+        """The source's order if it fits, or else the order that needs least memory."""
+        try:
+            return plain.in_source_order, place(plain.in_source_order) or {}
+        except (DoesNotFit, SearchGaveUp):
+            if not self._options.reorder:
+                raise
+        lean = plain.reordered(plain.reorderer.for_memory(self._options.effort))
+        return lean, place(lean) or {}
+
+    def _smallest(self, plain: _Version, given: Draft | None) -> list[Draft]:
+        def total(placement: Placement, offsets: Offsets) -> int:
+            return sum(problem.peak(offsets[space]) for space, problem in placement.problems.items())
+
+        found = []
+        if (
+            self._options.reorder
+            and (lean := plain.reordered(plain.reorderer.for_memory(self._options.effort))) is not plain.in_source_order
+        ):
+            with suppress(DoesNotFit, SearchGaveUp):
+                found.append((lean, lean.smallest()))
+        if not found or total(*found[0]) >= sum(plain.in_source_order.bounds.values()):
+            found.insert(0, self._fitting(plain, Placement.smallest))
+        drafts = [
+            placement.draft(placement.relaxed(offsets))
+            for placement, offsets in sorted(found, key=lambda pair: total(*pair))
+        ]
+        if given is None:
+            return drafts
+        before = peaks(given.placed)
+        return [*(d for d in drafts if all(peak <= before[space] for space, peak in peaks(d.placed).items())), given]
+
+    @cached_property
+    def _samples(self) -> list[Inputs]:
+        return sample_inputs(self._source, _SAMPLE_SEEDS, _SAMPLES)
+
+    def _score(self, draft: Draft, placement: Placement | None = None, offsets: Offsets | None = None) -> _Scored:
+        program = self._synchronised(draft)
+        runs = [timed(program, inputs, laps=_LAPS) for inputs in self._samples]
+        cycles, busiest = (
+            exp(sum(log(max(x, 1)) for x in xs) / len(runs)) for xs in zip(*((r.cycles, max(r.busy)) for r in runs))
+        )
+        self._work -= len(steps(program.body))
+        self._tried.append(_Scored(cycles, busiest, draft, placement, offsets or {}))
+        return self._tried[-1]
+
+    def _try(self, placement: Placement, offsets: Offsets | None) -> None:
+        if offsets is not None and not any(t.placement is placement and t.offsets == offsets for t in self._tried):
+            self._score(placement.draft(offsets), placement, offsets)
+
+    def _best(self) -> _Scored:
+        fastest = min(tried.cycles for tried in self._tried)
+        near = [tried for tried in self._tried if tried.cycles * _CLEAR_GAIN <= fastest]
+        return min(
+            near,
+            key=lambda tried: (len(tried.draft.placed.terms) > 2 * len(self._source.terms), tried.bytes, tried.cycles),
+        )
+
+    def _is_done(self) -> bool:
+        return self._work <= 0 or any(tried.cycles <= 1.01 * tried.busiest for tried in self._tried)
+
+    def _orders(self, version: _Version) -> Iterator[Placement]:
+        if self._options.reorder:
+            room = {space: problem.capacity for space, problem in version.in_source_order.problems.items()}
+            room[Space.VEC] = min(room.get(Space.VEC, 0), self._module.target.safe_vec_bytes)
+            seen = [version.in_source_order.stages.order]
+            for share, critical_first in ((0.8, False), (0.8, True), (0.4, False)):
+                order = version.reorderer.for_speed(
+                    {space: share * size for space, size in room.items()}, critical_first
+                )
+                if order not in seen and not self._is_done():
+                    seen.append(order)
+                    yield version.reordered(order)
+
+    def _explore(self, version: _Version) -> None:
+        self._try(version.in_source_order, version.in_source_order.fastest(must_fit=False))
+        for placement in self._orders(version):
+            self._try(placement, placement.fastest(must_fit=False))
+
+    def _fastest(self, plain: _Version, given: Draft | None) -> list[Draft]:
+        fallbacks = [self._score(given).draft] if given else []
+        self._try(*self._fitting(plain, lambda placement: placement.fastest(must_fit=True)))
+        fallbacks.insert(0, self._tried[-1].draft)
+        self._explore(plain)
+        seen, copies = [factors(self._source)[0]], 1
+        most = max(_MOST_STEPS * self._options.effort, 0)
+        for outer_copies in (1, 2)[: self._options.max_slots]:
+            slots = (
+                sorted({min(n, self._options.max_slots) for n in (2, 4, 8, 16)})
+                if outer_copies == 1
+                else [copies, copies // 2]
+            )
+            for inner_copies in filter(None, slots):
+                chosen, size = factors(self._source, inner_copies, outer_copies)
+                if chosen in seen or size > min(most, self._work) or self._is_done():
+                    continue
+                seen.append(chosen)
+                before = self._best().cycles
+                self._explore(self._version(inner_copies, outer_copies))
+                if self._best().cycles < before * _CLEAR_GAIN:
+                    copies = inner_copies
+                elif inner_copies > 2 * copies:
+                    break
+        best = self._best()
+        if best.placement and best.cycles > 1.01 * best.busiest:
+            self._try(best.placement, best.placement.fastest(must_fit=False, spread=True))
+            self._try(best.placement, best.placement.solved(best.offsets))
+        return [self._best().draft, *(draft for draft in fallbacks if draft is not self._best().draft)]

@@ -1,0 +1,159 @@
+"""Inserts sync into a function."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from enum import Enum, auto
+
+from ...frontend.errors import Location
+from ...frontend.ir import Block, Op
+from ...frontend.ops import make_op
+from ...frontend.ops.schema import ask
+from ...frontend.targets import EVENT_IDS, Core, Pipe, Space
+from ..model import expr
+from ..model.disjoint import Disjointness
+from ..model.expr import Expr, Term
+from ..model.hazards import Hazards
+from ..model.lower import ON_CUBE
+from ..model.program import Program, steps
+from .edges import Edge, Gap, Outline
+from .event_ids import assign_ids
+from .rewrite import all_blocks
+from .synthesis import Synthesis
+
+# ptoas leaves the top id between these pipes to the framework.
+_TOP_ID_WITHHELD = ({Pipe.V, Pipe.S}, {Pipe.M, Pipe.FIX})
+
+
+class Style(Enum):
+    FLAGS = auto()
+    ACKNOWLEDGED = auto()  # Each wait answers its set with a flag back, so no set can overrun.
+    BARRIERS = auto()  # PIPE_ALL before each op.
+
+
+class Insertions:
+    """Sync ops that are planned but not yet in the IR."""
+
+    def __init__(self) -> None:
+        self.shared: set[Op] = set()  # Waits that are earlier than their ops need, for lack of ids.
+        self.added: list[Op] = []
+        self._before: dict[Op, list[Op]] = defaultdict(list)
+        self._after: dict[Op, list[Op]] = defaultdict(list)
+
+    def add(self, gap: Gap, op: Op, early: bool, core: Core | None) -> None:
+        """An early op goes right after the op before the gap, any other right before the op after it."""
+        self.added.append(op)
+        stretch = gap.stretch
+        assert stretch.block is not None
+        if core and stretch.core is None:
+            section = Block(ops=[op, make_op("scf.yield", op.location)])
+            op = make_op(f"pto.section.{core}", op.location, regions=[section])
+        previous = stretch.items[gap.index - 1].node.op if gap.index else None
+        following = stretch.items[gap.index].node.op if gap.index < len(stretch.items) else stretch.block.ops[-1]
+        if early and previous and previous is not following:
+            self._after[previous].append(op)
+        else:
+            self._before[following].append(op)
+
+    def close(self, body: Block) -> None:
+        """Nothing may be in flight when a kernel returns."""
+        *ops, end = body.ops
+        last = [*ops[-1:], *self._after[ops[-1]], *self._before[end]][-1]
+        if not (last.name == "pto.barrier" and last.attrs["pipe"] is Pipe.ALL):
+            self._before[end].append(_barrier(Pipe.ALL, end.location))
+
+    def apply(self, body: Block) -> None:
+        for block in list(all_blocks(body)):
+            block.ops = [new for op in block.ops for new in (*self._before.get(op, ()), op, *self._after.get(op, ()))]
+
+
+def plan_sync(
+    program: Program, disjoint: Disjointness, trusted: frozenset[str], style: Style = Style.FLAGS
+) -> Insertions:
+    """What the program lacks, beside the sync that it has."""
+    insertions = Insertions()
+    split = ON_CUBE in program.inputs
+    for core in Core if split else (program.core or _evident_core(program),):
+        known: dict[Expr, Term] = {ON_CUBE: int(core is Core.CUBE)} if split else {}
+        outline = Outline(program.body, program.function.body, None, known)
+        if style is Style.BARRIERS:
+            for step, item in outline.items.items():
+                item.ancestry()[-1].before.barriers[:] = [Pipe.ALL] if step.accesses else []
+        else:
+            Synthesis(outline, Hazards(outline.items, program.target, disjoint, trusted), core)
+        edges: dict[tuple[Pipe, Pipe], list[Edge]] = defaultdict(list)
+        for edge in outline.edges():
+            edges[edge.source, edge.destination].append(edge)
+        kept = [
+            e
+            for pair, some in edges.items()
+            for e in assign_ids(outline, some, _free_ids(program, outline, pair, style))
+        ]
+        _emit(outline, kept, insertions, core if split else None, style)
+    return insertions
+
+
+def _evident_core(program: Program) -> Core | None:
+    spaces = {access.region.space for step in steps(program.body) for access in step.accesses} - {Space.GM}
+    return None if Space.VEC in spaces and len(spaces) > 1 else Core.CUBE if spaces - {Space.VEC} else Core.VECTOR
+
+
+def _free_ids(program: Program, outline: Outline, pair: tuple[Pipe, Pipe], style: Style) -> list[int]:
+    taken = {0} if Pipe.S in pair else set()  # The library's own.
+    taken |= {EVENT_IDS - 1} if set(pair) in _TOP_ID_WITHHELD else set()
+    pairs = (pair, pair[::-1]) if style is Style.ACKNOWLEDGED else (pair,)
+    for step in outline.items:
+        taken |= {flag[2] for flag in ask(step.op.row.hidden_flags, step.op, program.target) if flag[:2] in pairs}
+    for sync in outline.syncs:
+        if sync.kind in ("set", "wait") and sync[2:4] in pairs:
+            taken.update(expr.possible_values(sync.id) or range(EVENT_IDS))
+    free = [id for id in range(EVENT_IDS) if id not in taken]
+    return free[pair[0] > pair[1] :: 2] if style is Style.ACKNOWLEDGED else free
+
+
+def _barrier(pipe: Pipe, location: Location) -> Op:
+    return make_op("pto.barrier", location, {"pipe": pipe})
+
+
+def _emit(outline: Outline, edges: list[Edge], insertions: Insertions, core: Core | None, style: Style) -> None:
+    def signal(gap: Gap, name: str, flag: tuple[Pipe, Pipe, int], early: bool) -> Op:
+        op = make_op(f"pto.{name}_flag", _location(gap, early), dict(zip(("src", "dst", "id"), flag)))
+        insertions.add(gap, op, early, core)
+        return op
+
+    def raise_flag(gap: Gap, edge: Edge, early: bool) -> None:
+        if style is Style.ACKNOWLEDGED:
+            signal(gap, "wait", (edge.destination, edge.source, edge.id), early)
+        signal(gap, "set", (edge.source, edge.destination, edge.id), early)
+
+    def await_flag(gap: Gap, edge: Edge, early: bool) -> None:
+        op = signal(gap, "wait", (edge.source, edge.destination, edge.id), early)
+        if edge.shared:
+            insertions.shared.add(op)
+        if style is Style.ACKNOWLEDGED:
+            signal(gap, "set", (edge.destination, edge.source, edge.id), early)
+
+    answers = dict.fromkeys((e.destination, e.source, e.id) for e in edges if style is Style.ACKNOWLEDGED)
+    for answer in answers:
+        signal(outline.top.gaps[0], "set", answer, True)
+    primes, drains = defaultdict(list), defaultdict(list)
+    for edge in (edge for edge in edges if edge.is_carried):
+        primes[edge.prime].append(edge)
+        drains[edge.drain].append(edge)
+    for gap in outline.gaps:
+        for edge in gap.sets:
+            raise_flag(gap, edge, True)
+        for edge in primes[gap]:
+            raise_flag(gap, edge, False)
+        for edge in (*drains[gap], *gap.waits):
+            await_flag(gap, edge, False)
+        for pipe in [Pipe.ALL] if Pipe.ALL in gap.barriers else gap.barriers:
+            insertions.add(gap, _barrier(pipe, _location(gap, False)), False, core)
+    for answer in answers:
+        signal(outline.top.gaps[-1], "wait", answer, False)
+
+
+def _location(gap: Gap, early: bool) -> Location:
+    """That of the op which the sync follows or guards."""
+    items = gap.stretch.items
+    return items[max(0, min(gap.index - early, len(items) - 1))].node.op.location
