@@ -83,7 +83,7 @@ def _signatures(source: str) -> set[str]:
     for function in _functions(source):
         types = function["parameters"]
         if function["end"] != ";":
-            types = re.sub(r" [A-Za-z_]\w*(?=,|$)", "", types)
+            types = re.sub(r"(?<!,) [A-Za-z_]\w*(?=,|$)", "", types)
         signatures.add(f"{function['linkage']}{function['result']} {function['name']}({types})")
     return signatures
 

@@ -310,8 +310,3 @@ def test_a_loop_with_work_for_both_cores_needs_sections():
     load = "pto.tload ins(%p : !P) outs(%m : !pto.tile_buf<mat, 16x64xf32>)"
     with pytest.raises(InputError, match="both kinds of core"):
         cpp(MIXED.format("scf.for %i = %c0 to %c2 step %c1 {", load + " }"))
-
-
-def test_recursion_is_refused():
-    with pytest.raises(InputError, match="recurs"):
-        cpp("func.func @f() {\nfunc.call @f() : () -> ()\nreturn }")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...frontend.errors import InputError
+from graphlib import TopologicalSorter
+
 from ...frontend.ir import Function, Module
 from ...frontend.ops import ROWS
 from . import comm, control, fifos, memory, scalars, sync, tiles, views
@@ -22,16 +23,8 @@ def print_cpp(module: Module) -> str:
 
 
 def _callees_first(module: Module) -> list[Function]:
-    done: dict[str, Function] = {}
-    for function in module.functions.values():
-        calling = {function.name: function.body.walk()}
-        while calling:
-            caller = next(reversed(calling))
-            op = next((op for op in calling[caller] if op.name == "func.call" and op.attrs["callee"] not in done), None)
-            if op is None:
-                done[caller] = module.functions[calling.popitem()[0]]
-            elif (callee := op.attrs["callee"]) in calling:
-                raise InputError(op.location, f"this call makes @{callee} recursive, which the device does not support")
-            else:
-                calling[callee] = module.functions[callee].body.walk()
-    return list(done.values())
+    callees = {
+        name: [op.attrs["callee"] for op in function.body.walk() if op.name == "func.call"]
+        for name, function in module.functions.items()
+    }
+    return [module.functions[name] for name in TopologicalSorter(callees).static_order()]

@@ -23,12 +23,12 @@ _LIBRARY = """
     AtomicType BLayout BaseShape2D CmpMode CompactMode ChipTensor DSB_DDR Direction FFTS_MODE_VAL FixpipeParams
     GetScaleAddr GlobalTensor HistByte Layout MaskPattern PadValue ReluPreMode RoundMode SLayout STPhase SaturationMode
     Shape Stride SyncAllMode SyncCoreType TPipe TRandomCounter TRandomKey Tensor Tile TileShape2D TileSplitAxis TileType
-    cce dcci dsb ffts_cross_core_sync getFFTSMsg get_block_idx get_block_num get_buf get_subblockdim get_subblockid half
-    pipe_barrier pto rls_buf set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask std trap
-    wait_flag wait_flag_dev wait_intra_block
+    cce dcci dsb ffts_cross_core_sync getFFTSMsg get_block_idx get_block_num get_buf get_ctrl get_subblockdim
+    get_subblockid half pipe_barrier pto rls_buf sbitset0 sbitset1 set_ctrl set_ffts_base_addr set_flag set_intra_block
+    set_mask_norm set_vector_mask std trap wait_flag wait_flag_dev wait_intra_block
 """
 _RESERVED = frozenset((_KEYWORDS + _MACROS_AND_BUILTINS + _LIBRARY).split())
-_RESERVED_PATTERN = re.compile(r"__|_[A-Z]|PIPE_|EVENT_ID|\d|$|\w*_t$")
+_RESERVED_PATTERN = re.compile(r"__|_[A-Z]|PIPE_|EVENT_ID|ptoplan_|\d|$|\w*_t$")
 # Macros are in capitals, but for those of <signal.h>.
 _MAY_BE_MACRO = re.compile(r"[A-Z_]|s[ia]_|sigev_")
 

@@ -60,7 +60,7 @@ def pointer(type: PointerType) -> str:
 
 
 def is_fp4(type: ScalarType) -> bool:
-    """IR counts these in pairs and pto-isa one by one."""
+    """IR counts these in pairs in vec tiles and views, and pto-isa one by one."""
     return type.name.startswith("!pto.f4")
 
 
@@ -74,7 +74,9 @@ def layout_label(tile: TileType) -> str:
 
 def packing(tile: TileType) -> tuple[int, int]:
     """The library's rows for one row of the IR, and the same for columns."""
-    return (1, 1) if not is_fp4(tile.dtype) else (1, 2) if tile.is_row_major else (2, 1)
+    if not is_fp4(tile.dtype) or tile.space is not Space.VEC:
+        return 1, 1
+    return (1, 2) if tile.is_row_major else (2, 1)
 
 
 def tile(type: TileType) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from ...frontend.errors import InputError
 from ...frontend.ir import Op, Value
@@ -110,9 +111,9 @@ class _TypeText(str):
     dtype = ""
 
 
-def _type_text(value: Value, binding: Binding) -> _TypeText:
-    text = _TypeText(binding.type)
-    element = getattr(value.type, "dtype", value.type)
+def _type_text(w: Writer, values: Sequence[Value], first: Binding) -> _TypeText:
+    text = _TypeText(", ".join([first.type, *(w.bound[value].type for value in values[1:])]))
+    element = getattr(values[0].type, "dtype", values[0].type)
     text.dtype = spelling.scalar(element) if isinstance(element, ScalarType) else ""
     return text
 
@@ -167,22 +168,27 @@ def _write_calls(w: Writer, op: Op, replaced: dict[str, Binding]) -> None:
         raise InputError(op.location, f"ptoplan cannot write {op.name} as C++")
     bindings = {role: w.bound[op[role]] for role in op.operands} | replaced
     texts = {role: binding.text for role, binding in bindings.items()}
-    types = {role: _type_text(op[role], binding) for role, binding in bindings.items()}
-    roles = {operand.name for operand in (*op.row.ins, *op.row.outs)}
-    for function, parameters, template in calls:
-        args = []
-        for parameter in parameters:
-            if parameter not in roles:
-                args.append(parameter.format_map(texts))
-            elif len(values := op.many(parameter)) == 1 and not isinstance(values[0].type, ScalarType):
-                args.append(texts[parameter])
+    types = {role: _type_text(w, op.many(role), binding) for role, binding in bindings.items()}
+    variables: tuple[str, ...] = ask(op.row.cpp_locals, op, w.target)
+    with w.braces() if variables else nullcontext():
+        for declaration in variables:
+            w.line(declaration.format_map(texts) + ";")
+        for function, parameters, template in calls:
+            args = [arg for parameter in parameters for arg in _arguments(w, op, parameter, texts)]
+            text = call(function.format_map(texts), args, [part.format_map(types) for part in template])
+            if op.results:
+                w.define(op, text)
             else:
-                args += [w[value] if value.type == INDEX else typed(w, value) for value in values]
-        text = call(function.format_map(texts), args, [part.format_map(types) for part in template])
-        if op.results and not isinstance(op.results[0].type, TileType):
-            w.define(op, text, has_effect=op.row.fence)
-        else:
-            w.line(text + ";")
+                w.line(text + ";")
+
+
+def _arguments(w: Writer, op: Op, parameter: str, texts: dict[str, str]) -> list[str]:
+    if all(operand.name != parameter for operand in (*op.row.ins, *op.row.outs)):
+        return [parameter.format_map(texts)]
+    values = op.many(parameter)
+    if len(values) == 1 and not isinstance(values[0].type, ScalarType):
+        return [texts[parameter]]
+    return [w[value] if value.type == INDEX else typed(w, value) for value in values]
 
 
 HANDLERS: dict[str, Handler] = {

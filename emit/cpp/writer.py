@@ -174,8 +174,8 @@ class Writer:
         return block.ops[-1]
 
     @contextmanager
-    def braces(self, head: str) -> Iterator[None]:
-        self.line(head + " {")
+    def braces(self, head: str = "") -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
         self.indent += "  "
         yield
         self.indent = self.indent[:-2]

@@ -156,6 +156,9 @@ SYNC(set_flag) SYNC(wait_flag) SYNC(pipe_barrier) SYNC(get_buf) SYNC(rls_buf)
 INTRINSIC(set_mask_norm) INTRINSIC(set_vector_mask) INTRINSIC(dcci) INTRINSIC(dsb) INTRINSIC(trap)
 INTRINSIC(set_ffts_base_addr) INTRINSIC(ffts_cross_core_sync) INTRINSIC(wait_flag_dev)
 INTRINSIC(set_intra_block) INTRINSIC(wait_intra_block) INTRINSIC(getFFTSMsg)
+INTRINSIC(get_ctrl) INTRINSIC(set_ctrl)
+inline uint64_t sbitset0(uint64_t word, int bit) { return word & ~(1ull << bit); }
+inline uint64_t sbitset1(uint64_t word, int bit) { return word | 1ull << bit; }
 int64_t get_block_idx(), get_block_num(), get_subblockid(), get_subblockdim();
 namespace cce { RECORD(printf) }
 

@@ -1,0 +1,45 @@
+"""Checks that the shim's C++ makes the calls of ptoas's C++ for the same input, but for sync and planned addresses.
+
+It takes the samples and conformance files that ptoas accepts, with their flags in manifest.tsv.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from recording import Comparison, compare
+from sweep import option_parser, run_compiler, run_ptoas, sweep
+
+from ptoplan.shim import write_shim
+
+TARGET = 0.98
+
+
+def check(options: argparse.Namespace, shim: Path, row: dict[str, str], runtime: Path) -> Comparison:
+    text = (options.corpus / row["file"]).read_text()
+    flags = [f"--pto-arch={row['arch']}", f"--pto-level={row['level']}", *row["flags"].split()]
+    ours, theirs = run_compiler([shim, *flags], text), run_ptoas(options, flags, text)
+    # Without a flag that asks for sync, all of it is the author's and must be kept.
+    return compare(ours, theirs, runtime, sync="sync" not in row["flags"], addresses=row["level"] == "level3")
+
+
+def main() -> int:
+    parser = option_parser(__doc__)
+    parser.add_argument("corpus", type=Path, help="the folder with manifest.tsv")
+    parser.add_argument("prefixes", nargs="*", default=["samples/", "conformance/"], help="of the files to check")
+    options = parser.parse_args()
+    with open(options.corpus / "manifest.tsv") as manifest:
+        rows = [row for row in csv.DictReader(manifest, delimiter="\t") if row["ptoas_0_80"] == "accept"]
+    cases = {row["file"]: row for row in rows if row["file"].startswith(tuple(options.prefixes))}
+    with tempfile.TemporaryDirectory() as directory:
+        write_shim(directory)
+        return sweep(cases, partial(check, options, Path(directory, "ptoas")), options) < TARGET
+
+
+if __name__ == "__main__":
+    sys.exit(main())
