@@ -12,6 +12,7 @@ from pathlib import Path
 from rejections import read_table
 
 from ptoplan.emit.ir import print_ir
+from ptoplan.frontend.cores import assign_cores
 from ptoplan.frontend.errors import InputError
 from ptoplan.frontend.parser import parse
 
@@ -28,10 +29,11 @@ def peer_output(text: str, row: dict[str, str]) -> list[str] | str:
 def outcome(path: Path, row: dict[str, str]) -> tuple[str, str]:
     text = path.read_text(encoding="utf-8")
     try:
-        printed = print_ir(parse(text, path.name, row["arch"], int(row["level"][-1])))
+        module = parse(text, path.name, row["arch"], int(row["level"][-1]))
+        assign_cores(module)  # ptoas infers a core from `record_event`, but not from the `set_flag` that it becomes.
     except InputError as error:
         return "we reject", error.message
-    ours = peer_output(printed, row)
+    ours = peer_output(print_ir(module), row)
     if isinstance(ours, str):
         return "ptoas rejects ours", ours
     return "same C++" if ours == peer_output(text, row) else "other C++", ""

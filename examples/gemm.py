@@ -1,6 +1,6 @@
 """c = a @ b, with a of 128 x `depth` and b of `depth` x 128 halves; `depth` is a positive multiple of 64."""
 
-from ptoplan.frontend.builder import Kernel
+from ptoplan import Kernel
 
 M, N, STEP = 128, 128, 64
 

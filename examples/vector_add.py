@@ -1,6 +1,6 @@
 """z = x + y for matrices of `rows` x 256 floats; `rows` is a multiple of 16."""
 
-from ptoplan.frontend.builder import Kernel
+from ptoplan import Kernel
 
 BLOCK, COLS = 16, 256
 

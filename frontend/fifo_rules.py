@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from .ir import Block, Op
-from .ops.common import check_range, element_type, fault
+from .ops.common import check_range, element_type, fault, holds
 from .ops.pipes import (
     BOTH_WAYS,
     EPILOGUE_LAYOUTS,
@@ -34,7 +34,7 @@ def check_end(end: End, target: Target) -> None:
     for op, direction in end.users:
         if "split" in op.attrs:
             _check_transfer(op, direction, end, target)
-    _check_quantization(end)
+    _check_quantization(end, target)
 
 
 def _check_init(end: End, target: Target) -> None:
@@ -94,7 +94,7 @@ def _check_tile_entry(op: Op, tile: TileType, direction: int, end: End) -> None:
             raise fault(op, f"needs an {parity} valid {axis} count for split = {split}, not {count}")
 
 
-def _check_quantization(end: End) -> None:
+def _check_quantization(end: End, target: Target) -> None:
     """Each push needs the kind of scale that the pipe's quantization takes, set earlier in its block."""
     quant = end.init.attrs.get("acc_push_epilogue", ("", "none"))[1]
     setter = {"scalar": "pto.set_quant_scalar", "vec": "pto.set_quant_vector"}.get(quant.rpartition("_")[2])
@@ -103,6 +103,7 @@ def _check_quantization(end: End) -> None:
         if op.name.startswith("pto.set_quant"):
             if op.name != setter or end.init.name == "pto.aiv_initialize_pipe":
                 raise fault(op, f"does not fit the producer of this pipe, whose quantization mode is {quant}")
+            holds("scales", "i64", "ui64", "si64")(op, target)
             in_force[end.blocks[op]] = op
         elif op.name.startswith("pto.tpush") and quant in QUANTIZATIONS:
             if element_type(op["entry"]).name not in QUANTIZATIONS[quant].source:

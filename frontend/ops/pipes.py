@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..ir import Block, Function, Op, Value
 from ..targets import Pipe, Space, Target
 from ..types import OpaqueType, TileType, ViewType
-from .common import as_inferred, check_range, enum, fault, gives, handle, holds, in_range, scalar, typed
+from .common import as_inferred, check_range, enum, fault, gives, handle, in_range, scalar, typed
 from .memory import OPTIONAL_VALID, check_valid_bounds
 from .schema import SOME, WHOLE, Attr, Effect, Kind, Mode, Operand, Row
 from .views import result_view
@@ -260,7 +260,7 @@ PIPE_ROWS = (
         attrs=(_ID._replace(required=True),),
         summary="Sets the per-column scales of a FIFO's next pushes.",
         syntax=("(%scales : types) attrs(id) attrs",),
-        rules=(_scaling, holds("scales", "i64", "ui64", "si64")),
+        rules=(_scaling,),
         fence=True,
     ),
 )
