@@ -81,7 +81,7 @@ def _same_type(op: Op, target: Target) -> None:
 
 _PADDING_RULES = (
     same_dtype_size("src dst"),
-    dtypes("dst", f"{ALL_NUMBERS} {LOW_PRECISION}"),
+    dtypes("dst", f"{ALL_NUMBERS} {LOW_PRECISION} f8E8M0"),
     at_least("dst", "rows cols", "src"),
     when(
         _is_padding_mat,

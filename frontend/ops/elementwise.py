@@ -7,6 +7,7 @@ from typing import Any
 from ..ir import Op
 from ..targets import Pipe, Target
 from ..types import I32, TileType
+from .common import scalar
 from .family import (
     OVER_DST,
     SCALAR_ROUND_TRIP,
@@ -18,7 +19,6 @@ from .family import (
     is_precise,
     read,
     round_trip_on_a3,
-    scalar,
     scalar_part,
     setting,
     tile_op,
@@ -39,6 +39,7 @@ from .rules import (
     derived,
     dtypes,
     equal,
+    every,
     fault,
     has,
     largest_valid_shape,
@@ -69,10 +70,10 @@ from .scratch import (
 
 _SRC, _SRC0, _SRC1, _SRC2 = (read(role, OVER_DST) for role in ("src", "src0", "src1", "src2"))
 _PAIR = (_SRC0, _SRC1)
-_SCALED = (_SRC, scalar())
+_SCALED = (_SRC, scalar("scalar"))
 _DATA = "src src0 src1 src2 dst"
 _UNIFORM = (spaces(f"{_DATA} tmp"), same_dtype(_DATA), same_valid(_DATA))
-_ROW_MAJOR = layouts(f"{_DATA} tmp", ROW_MAJOR)
+_ROW_MAJOR = every(layouts(_DATA, ROW_MAJOR), on_a3(layouts("tmp", ROW_MAJOR)))
 _SCALAR_OF_TILE = same_dtype("dst scalar")
 _TMP_LIKE_DST = (same_dtype("dst tmp"), at_least("tmp", "size", "dst"))
 _WITHOUT_I8 = "i16 i32 f16 bf16 f32"
@@ -120,7 +121,8 @@ def _then_add(name: str, summary: str, function: str, ins: tuple[Operand, ...]) 
         return (Call(function, ("dst", *first)), *barrier, Call("TADD", ("dst", "dst", last)))
 
     in_place = exact(*(role for role in first if role != "scalar"))
-    return _map(name, summary, ins, NUMBERS, ALL_NUMBERS, aliases=in_place, cpp=cpp, work=Work.BINARY)
+    rules = (_ROW_MAJOR, same_shape(_DATA)) if function.startswith("TADD") else (_ROW_MAJOR,)
+    return _map(name, summary, ins, NUMBERS, ALL_NUMBERS, rules=rules, aliases=in_place, cpp=cpp, work=Work.BINARY)
 
 
 def _is_integer(op: Op) -> bool:
@@ -329,7 +331,7 @@ def _partial_with_index(name: str) -> Row:
 _SHIFT_RULES = (dtypes("scalar", f"{INTEGERS} i64"), _shift_amount)
 
 ELEMENTWISE_ROWS = (
-    _unary("tabs", "|src|", FLOATS, work=Work.SIMPLE),
+    _unary("tabs", "|src|", FLOATS, f"{INTEGERS} {FLOATS}", work=Work.SIMPLE),
     _unary("tneg", "-src", NUMBERS, ALL_NUMBERS, rules=(), work=Work.SIMPLE),
     _unary("tnot", "~src", "i16", INTEGERS, work=Work.SIMPLE),
     _unary("trelu", "max(src, 0)", "i32 f16 f32", work=Work.SIMPLE),
@@ -389,8 +391,8 @@ ELEMENTWISE_ROWS = (
     _division("scalar / src", _SCALED[::-1]),
     _then_add("taddc", "src0 + src1 + src2", "TADD", (*_PAIR, _SRC2)),
     _then_add("tsubc", "src0 - src1 + src2", "TSUB", (*_PAIR, _SRC2)),
-    _then_add("taddsc", "src0 + scalar + src1", "TADDS", (_SRC0, scalar(), _SRC1)),
-    _then_add("tsubsc", "src0 - scalar + src1", "TSUBS", (_SRC0, scalar(), _SRC1)),
+    _then_add("taddsc", "src0 + scalar + src1", "TADDS", (_SRC0, scalar("scalar"), _SRC1)),
+    _then_add("tsubsc", "src0 - scalar + src1", "TSUBS", (_SRC0, scalar("scalar"), _SRC1)),
     tile_op(
         "taxpy",
         "dst + src * scalar",
@@ -449,6 +451,7 @@ ELEMENTWISE_ROWS = (
         same_valid("src0 src1"),
         dtypes("src0", "i32 f16 f32", ALL_NUMBERS),
         dtypes("dst", "i8"),
+        on_a5(same_shape("src0 src1")),
     ),
     _comparison(
         "tcmps", "A bit for each comparison of src with the scalar.", _SCALED, dtypes("src", NUMBERS, ALL_NUMBERS)
@@ -473,7 +476,7 @@ ELEMENTWISE_ROWS = (
     _selection(
         "tsels",
         "src where the mask's bit is set, else the scalar.",
-        (_SRC, A3_TMP, scalar()),
+        (_SRC, A3_TMP, scalar("scalar")),
         same_valid(_DATA),
         on_a5(layouts("mask", ROW_MAJOR)),
         on_a3(

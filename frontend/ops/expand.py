@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ..ir import Op
 from ..targets import Pipe, Target
@@ -31,7 +32,7 @@ from .rules import (
     valid_shape,
     when,
 )
-from .schema import LIBRARY, VALID, Alias, Effect, Mode, Operand, Overlap, Row, Rule, Scratch, Work
+from .schema import LIBRARY, SOME, VALID, Alias, Effect, Extent, Mode, Operand, Overlap, Row, Rule, Scratch, Work
 from .scratch import BLOCK, REPEAT, one_row, tmp
 
 _COPY_RULES = (spaces("src dst"), layouts("dst", "ND"), same_dtype("src dst"), dtypes("dst", ALL_NUMBERS))
@@ -40,7 +41,6 @@ _OPERATIONS = (
     ("add", "plus", NUMBERS, ALL_NUMBERS, Work.BINARY),
     ("sub", "minus", NUMBERS, ALL_NUMBERS, Work.BINARY),
     ("mul", "times", NUMBERS, ALL_NUMBERS, Work.BINARY),
-    ("div", "divided by", FLOATS, ALL_NUMBERS, Work.DIV),
     ("max", "or, if larger,", NUMBERS, ALL_NUMBERS, Work.MINMAX),
     ("min", "or, if smaller,", NUMBERS, ALL_NUMBERS, Work.MINMAX),
     ("expdif", "as exp of its difference from", FLOATS, FLOATS, Work.EXP),
@@ -61,7 +61,7 @@ def _full_source(op: Op) -> str:
     return "src1" if may_be_full(second) else "src0"
 
 
-def _source(role: str) -> Operand:
+def _column_source(role: str) -> Operand:
     return read(role, lambda op, target: OVER_DST if _full_source(op) == role else VALID)
 
 
@@ -70,12 +70,24 @@ def _by_order(rules: Callable[[str, str], tuple[Rule, ...]]) -> Rule:
     return when(lambda op: _full_source(op) == "src0", *rules("src0", "src1"), otherwise=rules("src1", "src0"))
 
 
-def _row_shapes(full: str, spread: str) -> tuple[Rule, ...]:
-    per_row = when(
-        lambda op: op[spread].tile.is_row_major,
-        equal(spread, "valid_cols", lambda op: BLOCK // op["dst"].tile.dtype.size, "one 32-byte block"),
-        otherwise=(equal(spread, "valid_cols", 1),),
-    )
+def _block_cols(op: Op) -> int:
+    return BLOCK // op["dst"].tile.dtype.size
+
+
+def _row_source(role: str) -> Operand:
+    def extent(op: Op, target: Target) -> Extent:
+        if _full_source(op) == role:
+            return OVER_DST
+        # Of a row-major source the library reads a block for each row, whatever its valid shape.
+        tile = op[role].tile
+        return SOME if tile.is_row_major and tile.valid_cols != _block_cols(op) else VALID
+
+    return read(role, extent)
+
+
+def _row_shapes(checks_block: bool, full: str, spread: str) -> tuple[Rule, ...]:
+    block = (equal(spread, "valid_cols", _block_cols, "one 32-byte block"),) if checks_block else ()
+    per_row = when(lambda op: op[spread].tile.is_row_major, *block, otherwise=(equal(spread, "valid_cols", 1),))
     tmp_rules = (layouts(spread, COL_MAJOR), same_dtype("dst tmp"), at_least("tmp", "size", _broadcast_size))
     shapes = unless_empty(same_valid(f"dst {full}"), equal(spread, "valid_rows", "dst"), per_row)
     return layouts(full, ROW_MAJOR), shapes, on_a3(when(has("tmp"), *tmp_rules))
@@ -103,7 +115,7 @@ def _broadcast_size(op: Op) -> int:
 
 
 def _broadcast_scratch(op: Op, target: Target) -> Scratch | None:
-    if not _needs_broadcast(op, target):
+    if not _needs_broadcast(op, target) or valid_shape(op["dst"].tile) == (0, 0):
         return None
     return Scratch("tmp", one_row(op["dst"].tile.dtype, _broadcast_size(op)), demanded=False)
 
@@ -123,14 +135,16 @@ def _onto_or_behind_full_source(op: Op, target: Target) -> tuple[Alias, ...]:
 
 
 def _with_rows(name: str, relation: str, a3: str, a5: str, work: Work) -> Row:
+    # For these three, ptoas accepts a row-major source of any width.
+    checks_block = name not in ("sub", "mul", "div")
     return tile_op(
         f"trowexpand{name}",
         f"Each element {relation} the value for its row.",
-        _source("src0"),
-        _source("src1"),
+        _row_source("src0"),
+        _row_source("src1"),
         tmp(_needs_broadcast),
         algorithm="div" if name == "div" else "",
-        rules=(*_BINARY_RULES, dtypes("dst", a3, a5), _by_order(_row_shapes)),
+        rules=(*_BINARY_RULES, dtypes("dst", a3, a5), _by_order(partial(_row_shapes, checks_block))),
         aliases=_onto_or_behind_full_source,
         more_effects=_library_scratch,
         scratch=None if name == "expdif" else _broadcast_scratch,
@@ -142,8 +156,8 @@ def _with_columns(name: str, relation: str, a3: str, a5: str, work: Work) -> Row
     return tile_op(
         f"tcolexpand{name}",
         f"Each element {relation} the value for its column.",
-        _source("src0"),
-        _source("src1"),
+        _column_source("src0"),
+        _column_source("src1"),
         algorithm="div" if name == "div" else "",
         rules=(*_BINARY_RULES, dtypes("dst", a3, a5), _by_order(_column_shapes)),
         aliases=_onto_full_source,
@@ -174,5 +188,7 @@ EXPAND_ROWS = (
         work=Work.SIMPLE,
     ),
     *(_with_rows(*operation) for operation in _OPERATIONS),
+    _with_rows("div", "divided by", FLOATS, "ui8 ui16 ui32 f16 bf16 f32", Work.DIV),
     *(_with_columns(*operation) for operation in _OPERATIONS),
+    _with_columns("div", "divided by", FLOATS, f"ui8 {NUMBERS} bf16", Work.DIV),
 )

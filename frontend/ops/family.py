@@ -6,6 +6,7 @@ from typing import Any
 
 from ..ir import Op
 from ..targets import A3, Pipe, Target
+from . import common
 from .rules import Condition
 from .schema import SOME, VALID, Alias, Attr, Call, Effect, Extent, HiddenFlag, Kind, Mode, Operand, Overlap, PerOp, Row
 
@@ -22,10 +23,6 @@ def read(name: str, extent: PerOp[Extent] = VALID, kind: Kind = Kind.TILE, optio
 
 def write(name: str = "dst", extent: PerOp[Extent] = VALID, optional: bool = False) -> Operand:
     return Operand(name, Kind.TILE, Mode.WRITE, extent, optional)
-
-
-def scalar(name: str = "scalar") -> Operand:
-    return Operand(name, Kind.SCALAR)
 
 
 def valid_if(condition: Condition) -> PerOp[Extent]:
@@ -66,9 +63,8 @@ def scalar_part(reads: str = "", writes: str = "") -> tuple[Effect, ...]:
 
 def enum(name: str, spelling: str, cases: str, required: bool = False, has_default: bool = True) -> Attr:
     """An attribute whose first case is the default. A bare mnemonic stands for `#pto<mnemonic case>`."""
-    choices = tuple(cases.split())
-    default = choices[0] if has_default and not required else None
-    return Attr(name, str, choices, default, required, spelling if "{}" in spelling else f"#pto<{spelling} {{}}>")
+    attr = common.enum(name, spelling if "{}" in spelling else f"#pto<{spelling} {{}}>", cases, required)
+    return attr if has_default else attr._replace(default=None)
 
 
 def integer(name: str, default: int, *choices: int) -> Attr:
@@ -86,6 +82,14 @@ def setting(op: Op, attr: Attr) -> Any:
 def is_set(op: Op, attr: Attr) -> bool:
     """Whether the attribute differs from its default."""
     return bool(setting(op, attr) != attr.default)
+
+
+MX_GROUP = 32  # Elements that share an MX scale.
+GROUP_AXIS = enum("grpAxis", "mx_group_axis", "axis1 axis0")
+
+
+def groups_rows(op: Op) -> bool:
+    return is_set(op, GROUP_AXIS)
 
 
 def enumerator(op: Op, attr: Attr, cpp_enum: str) -> str:
@@ -130,7 +134,7 @@ def tile_op(name: str, summary: str, *ins: Operand, algorithm: str = "", **facts
     `algorithm` names the library's choice of precisions, if it has one for this op.
     """
     plain = facts.get("cpp") or calls(name.upper(), " ".join(["dst", *(operand.name for operand in ins)]))
-    defaults = {"outs": (write(),), "pipe": Pipe.V, "cpp": plain}
+    defaults: dict[str, Any] = {"outs": (write(),), "pipe": Pipe.V, "cpp": plain}
     if algorithm:
         precise = (plain[0]._replace(template=(f"pto::{algorithm.title()}Algorithm::HIGH_PRECISION",)),)
         facts |= {"attrs": (precision(algorithm),), "cpp": lambda op, target: precise if is_precise(op) else plain}

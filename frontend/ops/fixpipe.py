@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from ..ir import Op
+from .common import scalar
 from .family import enum, is_set, read
 from .rules import conversions, dtypes, has, refuse, spaces, when
-from .schema import SOME, Kind, Operand, Rule
+from .schema import SOME, Rule
 
 FP = read("fp", SOME, optional=True)
-PRE_QUANT = Operand("pre_quant", Kind.SCALAR, optional=True)
+PRE_QUANT = scalar("pre_quant", optional=True)
 RELU = enum("reluPreMode", "relu_pre_mode", "no_relu normal_relu scalar_relu vector_relu pwl")
 PHASE = enum("stPhase", "st_phase", "unspecified partial final")
 is_quantised = has("fp", "pre_quant")

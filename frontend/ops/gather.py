@@ -127,7 +127,7 @@ GATHER_ROWS = (
             dtypes("indices", "i32", "i16 i32"),
             _whole_rows("dst"),
             _whole_rows("indices"),
-            on_a3(layouts("indices tmp dst", ROW_MAJOR), same_dtype("indices tmp"), same_valid("indices tmp")),
+            on_a3(layouts("indices tmp dst", ROW_MAJOR), same_dtype("indices tmp"), same_valid("indices tmp dst")),
         ),
         aliases=(),
         generic_order=("src", "dst", "", "indices", "tmp"),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ..ir import Op
 from ..targets import Pipe, Space, Target
 from ..types import TileType
-from .family import FIRST_ROW, calls, integer, scalar, setting, switch, tile_op, types_of, with_attrs_inside, write
+from .common import scalar
+from .family import FIRST_ROW, calls, integer, setting, switch, tile_op, types_of, with_attrs_inside, write
 from .rules import ALL_NUMBERS, NUMBERS, ROW_MAJOR, a5_only, at_least, dtypes, layouts, on_a3, same_dtype, spaces, when
 from .schema import Call, Work
 from .scratch import A3_TMP, F32, created_on_a3, one_row
@@ -47,7 +48,7 @@ GENERATE_ROWS = (
     tile_op(
         "texpands",
         "Fills the valid region with the scalar.",
-        scalar(),
+        scalar("scalar"),
         rules=(
             spaces("dst", "vec mat"),
             same_dtype("dst scalar"),

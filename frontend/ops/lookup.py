@@ -1,4 +1,4 @@
-"""Gathers from and scatters to a table in GM."""
+"""Gathers from and scatters to a table in GM. Nothing holds an index inside the view of the table."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ from .rules import (
     valid_shape,
     when,
 )
-from .schema import SOME, Call, Effect, HiddenFlag, Kind, Mode, Operand, Rule, Work
+from .schema import ONWARD, Call, Effect, HiddenFlag, Kind, Mode, Operand, Rule, Work
 from .scratch import BLOCK
 from .transfer import partitions
 
@@ -49,6 +49,7 @@ _SCATTER_MODES = {
     "pto::ScatterOOB": enum("scatterOob", "scatter_oob", "undefined skip clamp wrap"),
     "pto::ScatterConflict": enum("scatterConflict", "scatter_conflict", "last default", has_default=False),
 }
+_SCALAR_LOOKUP = Effect("mem", Mode.READ, Pipe.S, ONWARD)
 _PAYLOAD = dtypes("mem", ALL_NUMBERS, f"{ALL_NUMBERS} f8 hif8")
 
 
@@ -63,12 +64,13 @@ def _to_mat(op: Op) -> bool:
 def _index_shape(data: str) -> Rule:
     def check(op: Op, target: Target) -> None:
         (rows, cols), idx = valid_shape(op[data].tile), op["idx"].tile
-        per_row = [(unit, rows) if idx.is_row_major else (rows, unit) for unit in (1, 0)]
-        legal = {"row": per_row, "elem": [(rows, cols)], None: [(rows, cols), (rows, 1), (rows, 0)]}[
-            setting(op, _COALESCE)
-        ]
+        legal = [(rows, cols)]
+        if setting(op, _COALESCE) == "row":
+            legal = [(unit, rows) if idx.is_row_major else (rows, unit) for unit in (1, 0)]
+        elif not _by_element(op):
+            legal += [(rows, 1), (rows, 0)]
         if not any(agree(valid_shape(idx), shape) for shape in legal):
-            each = "row" if legal is per_row else "element"
+            each = "row" if setting(op, _COALESCE) == "row" else "element"
             needed = f"idx to have valid shape {shape_text(legal[0])}, an index for each {each} of {data} {op[data]!r}"
             raise fault(op, op["idx"], f"has valid shape {shape_text(valid_shape(idx))}", needed)
 
@@ -125,17 +127,18 @@ def _index_mode(op: Op, target: Target) -> Mode | None:
 
 def _gather_effects(op: Op, target: Target) -> tuple[Effect, ...]:
     if _to_mat(op):
-        staging = (*scalar_part("mem"), Effect("scratch", Mode.SCRATCH, Pipe.S)) if _by_element(op) else ()
+        staging = (_SCALAR_LOOKUP, Effect("scratch", Mode.SCRATCH, Pipe.S)) if _by_element(op) else ()
         return *scalar_part("idx"), *staging
     if is_a3(target):
         return scalar_part("idx", "dst" if setting(op, _GATHER_BOUNDS) == "zero" and not _by_element(op) else "")
-    return scalar_part("idx mem", "dst") if _is_single_element(op, "dst") else ()
+    return (_SCALAR_LOOKUP, *scalar_part("idx", "dst")) if _is_single_element(op, "dst") else ()
 
 
 def _scatter_effects(op: Op, target: Target) -> tuple[Effect, ...]:
     if is_a3(target):
         return scalar_part("idx")
-    return scalar_part("src idx", "mem") if _is_single_element(op, "src") else ()
+    store = Effect("mem", Mode.UPDATE, Pipe.S, ONWARD)
+    return (*scalar_part("src idx"), store) if _is_single_element(op, "src") else ()
 
 
 _ELEMENT_FLAGS = flags("V>S MTE2>S MTE3>S S>V S>MTE2 S>MTE3")
@@ -166,7 +169,7 @@ LOOKUP_ROWS = (
     tile_op(
         "mgather",
         "Gathers rows or elements of a table in GM.",
-        read("mem", SOME, Kind.VIEW),
+        read("mem", ONWARD, Kind.VIEW),
         Operand("idx", Kind.TILE | Kind.VIEW, _index_mode),
         Operand("scratch", Kind.VIEW, Mode.SCRATCH, optional=True),
         attrs=(_COALESCE._replace(required=True), _GATHER_BOUNDS),
@@ -196,7 +199,9 @@ LOOKUP_ROWS = (
         "Scatters rows or elements into a table in GM.",
         read("src"),
         Operand("idx", mode=_index_mode),
-        outs=(Operand("mem", Kind.VIEW, lambda op, target: Mode.UPDATE if is_set(op, _ATOMIC) else Mode.WRITE),),
+        outs=(
+            Operand("mem", Kind.VIEW, lambda op, target: Mode.UPDATE if is_set(op, _ATOMIC) else Mode.WRITE, ONWARD),
+        ),
         attrs=tuple(_SCATTER_MODES.values()),
         rules=(
             *_vec_rules("src"),

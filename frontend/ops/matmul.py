@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..ir import Op
 from ..targets import Pipe, Space, Target
-from .family import calls, enum, enumerator_if_set, is_set, read, setting, tile_op
+from .family import MX_GROUP, calls, enum, enumerator_if_set, is_set, read, setting, tile_op
 from .rules import (
     ROW_MAJOR,
     Bound,
@@ -36,7 +36,6 @@ from .schema import SOME, Alias, Call, Operand, Overlap, Row, Rule, Work
 
 _PHASE = enum("accPhase", "acc_phase", "unspecified partial final")
 _TF32 = enum("tf32_mode", "tf32_mode", "round_even round_away", has_default=False)
-_MX_GROUP = 32  # Elements along K that share a scale.
 
 
 def _shapes_chain(op: Op, target: Target) -> None:
@@ -63,16 +62,16 @@ def _input_groups(groups: dict[str, str]) -> Rule:
 
 
 def _scale_count(source: str) -> Bound:
-    return derived(source, lambda k: ceil_div(k, _MX_GROUP))
+    return derived(source, lambda k: ceil_div(k, MX_GROUP))
 
 
 def _scales(role: str, of: str, outer: str, k: str, counted_k: str) -> tuple[Rule, ...]:
     """A scale tile follows its operand along M or N (`outer`), and has one element for each group along K."""
-    why = f"one scale for each {_MX_GROUP} elements along K"
+    why = f"one scale for each {MX_GROUP} elements along K"
     return (
         spaces(role, "scaling"),
         equal(role, f"{outer} valid_{outer}", of),
-        equal(role, k, _scale_count(f"{of}.{counted_k}"), why),
+        equal(role, k, _scale_count(counted_k), why),
         equal(role, f"valid_{k}", _scale_count(f"{of}.valid_{k}"), why),
     )
 
@@ -96,15 +95,15 @@ _VECTOR_SHAPES = (
 _MX_MATRIX = (
     multiple_of("lhs", "cols", 64),
     multiple_of("rhs", "rows", 64),
-    *_scales("lhs_scale", "lhs", "rows", "cols", "cols"),
-    *_scales("rhs_scale", "rhs", "cols", "rows", "rows"),
+    *_scales("lhs_scale", "lhs", "rows", "cols", "lhs.cols"),
+    *_scales("rhs_scale", "rhs", "cols", "rows", "lhs.cols"),
     layouts("lhs_scale", "ZZ"),
     layouts("rhs_scale", "NN"),
     equal("lhs_scale rhs_scale", "fractal", 32),
 )
 _MX_VECTOR = (
-    *_scales("lhs_scale", "lhs", "rows", "cols", "valid_cols"),
-    *_scales("rhs_scale", "rhs", "cols", "rows", "valid_rows"),
+    *_scales("lhs_scale", "lhs", "rows", "cols", "lhs.valid_cols"),
+    *_scales("rhs_scale", "rhs", "cols", "rows", "lhs.valid_cols"),
     equal("bias", "cols valid_cols", "dst"),
 )
 _TF32_RULE = when(
@@ -171,8 +170,8 @@ MATMUL_ROWS = (
             spaces("src", "left right"),
             when(
                 lambda op: op["src"].tile.space is Space.LEFT,
-                *_scales("dst", "src", "rows", "cols", "valid_cols"),
-                otherwise=_scales("dst", "src", "cols", "rows", "valid_rows"),
+                *_scales("dst", "src", "rows", "cols", "src.valid_cols"),
+                otherwise=_scales("dst", "src", "cols", "rows", "src.valid_rows"),
             ),
         ),
         pipe=Pipe.S,

@@ -5,12 +5,14 @@ from __future__ import annotations
 from ..ir import Op
 from ..targets import Pipe, Space, Target
 from .family import (
+    GROUP_AXIS,
     OVER_DST,
     SCALAR_ROUND_TRIP,
     calls,
     enum,
     enumerator,
     enumerator_if_set,
+    groups_rows,
     is_a3,
     is_set,
     read,
@@ -31,6 +33,7 @@ from .fixpipe import (
     uses_fixpipe,
 )
 from .rules import (
+    ALL_NUMBERS,
     LOW_PRECISION,
     at_least,
     dtypes,
@@ -84,7 +87,6 @@ _TO_VEC = enum(
     has_default=False,
 )
 _SPLIT = enum("tinsertMode", "#pto.tinsert_mode<{}>", "split2 split4", has_default=False)
-GROUP_AXIS = enum("grpAxis", "mx_group_axis", "axis1 axis0")
 _SAME_DTYPE = same_dtype("src dst")
 _CUBE_DTYPES = dtypes("dst", "i8 f16 bf16 f32", f"i8 f16 bf16 f32 {LOW_PRECISION}")
 _A3_ACC_TO_MAT = (
@@ -127,11 +129,11 @@ def _window_inside(outer: str, inner: str, fields: tuple[str, str]) -> Rule:
     def check(op: Op, target: Target) -> None:
         for role, field in zip(("row", "col"), fields):
             start, size, room = op[role].constant, getattr(op[inner].tile, field), getattr(op[outer].tile, f"{role}s")
-            if start is not None and not 0 <= start <= room - (size or 0):
-                needed = f"the {size or 0} {role}s of {inner} {op[inner]!r} to lie within the {room} of {outer} {op[outer]!r}"
-                raise fault(
-                    op, op[role], f"is {start}", needed if start >= 0 else f"a {role} index that is not negative"
-                )
+            if start is not None and start < 0:
+                raise fault(op, op[role], f"is {start}", f"a {role} index that is not negative")
+            if start is not None and size is not None and start + size > room:
+                needed = f"the {size} {role}s of {op[inner]!r} to lie within the {room} of {op[outer]!r}"
+                raise fault(op, op[role], f"is {start}", needed)
 
     return check
 
@@ -216,10 +218,6 @@ def _is_regrouping(op: Op) -> bool:
     return "fp" in op.operands and op["fp"].tile.space is not Space.SCALING
 
 
-def _groups_rows(op: Op) -> bool:
-    return is_set(op, GROUP_AXIS)
-
-
 def _valid_elements(op: Op, role: str) -> int:
     rows, cols = largest_valid_shape(op[role].tile)
     return rows * cols
@@ -248,7 +246,7 @@ _REGROUPING_RULES = (
         "needs as many valid elements in dst as in src in its X-to-ZZ form",
     ),
     when(
-        _groups_rows,
+        groups_rows,
         at_least("src", "valid_rows", 2),
         multiple_of("src", "valid_rows", 2),
         multiple_of("src", "valid_cols", 16),
@@ -265,7 +263,7 @@ _REGROUPING_RULES = (
 
 def _move_source_mode(op: Op, target: Target) -> Mode:
     # Regrouping along columns zeroes the padding rows of src.
-    return Mode.UPDATE if _is_regrouping(op) and not _groups_rows(op) else Mode.READ
+    return Mode.UPDATE if _is_regrouping(op) and not groups_rows(op) else Mode.READ
 
 
 def _moved_from(op: Op, target: Target) -> Extent:
@@ -285,7 +283,7 @@ def _move_aliases(op: Op, target: Target) -> tuple[Alias, ...]:
 
 def _move_calls(op: Op, target: Target) -> tuple[Call, ...]:
     if _is_regrouping(op):
-        return calls("TMOV", "dst src fp", *(("0",) if _groups_rows(op) else ()))
+        return calls("TMOV", "dst src fp", *(("0",) if groups_rows(op) else ()))
     return _calls("TMOV", "", bool(is_quantised(op)) or is_set(op, PHASE), _has_modes(op), op)
 
 
@@ -359,6 +357,7 @@ MOVE_ROWS = (
                 otherwise=(
                     refuse(has(GROUP_AXIS.name), "takes grpAxis only in its X-to-ZZ form"),
                     *_COMMON_RULES,
+                    on_a3(dtypes("src dst", f"{ALL_NUMBERS} i64")),
                     _MOVE_ROUTES,
                 ),
             ),

@@ -8,10 +8,13 @@ from ..ir import Op
 from ..targets import Target
 from ..types import TileType
 from .family import (
+    GROUP_AXIS,
+    MX_GROUP,
     OVER_DST,
     calls,
     enum,
     exact,
+    groups_rows,
     is_a3,
     is_set,
     read,
@@ -23,7 +26,6 @@ from .family import (
     with_attrs_inside,
     write,
 )
-from .move import GROUP_AXIS
 from .rules import (
     ALL_NUMBERS,
     COL_MAJOR,
@@ -138,12 +140,7 @@ _MX_KIND = enum("quant_type", "quant_type", "MXFP8 MXFP4_E2M1", required=True)
 _ALGORITHM = enum("quantScaleAlg", "quant_scale_alg", "ocp nv")
 _STORE_MODE = enum("storeMode", "vec_store_mode", "nd nz", has_default=False)
 _INTERLEAVE = switch("interleave")
-_MX_GROUP = 32
 _MX_TILES = "src dst exp max scaling exp_zz"
-
-
-def _groups_rows(op: Op) -> bool:
-    return is_set(op, GROUP_AXIS)
 
 
 def _is_fp4(op: Op) -> bool:
@@ -160,13 +157,13 @@ def _is_interleaved(op: Op) -> bool:
 
 def _group_count(op: Op) -> int:
     rows, cols = largest_valid_shape(op["src"].tile)
-    return rows * cols // _MX_GROUP
+    return rows * cols // MX_GROUP
 
 
 def _one_per_group(role: str) -> Rule:
     def check(op: Op, target: Target) -> None:
         rows, cols = largest_valid_shape(op["src"].tile)
-        legal = [(rows // _MX_GROUP, cols)] if _groups_rows(op) else [(rows, cols // _MX_GROUP), (1, _group_count(op))]
+        legal = [(rows // MX_GROUP, cols)] if groups_rows(op) else [(rows, cols // MX_GROUP), (1, _group_count(op))]
         if (shape := valid_shape(op[role].tile)) not in legal:
             needed = (
                 f"{role} to have valid shape {' or '.join(map(shape_text, legal))}, an element for each group of src"
@@ -201,7 +198,7 @@ _DST_PITCH = equal(
     "dst", "cols", lambda op: op["src"].tile.cols // (2 if _is_fp4(op) else 1), "the cols of src, packed"
 )
 _ROW_GROUP_RULES = (
-    multiple_of("src", "valid_rows", _MX_GROUP, "with grpAxis axis0"),
+    multiple_of("src", "valid_rows", MX_GROUP, "with grpAxis axis0"),
     _one_per_group("max"),
     _one_per_group("scaling"),
     when(
@@ -247,7 +244,7 @@ _FLAT_RULES = (
 )
 _COLUMN_GROUP_RULES = (
     refuse(_is_interleaved, "takes interleave only with grpAxis axis0"),
-    multiple_of("src", "valid_cols", _MX_GROUP, "with grpAxis axis1"),
+    multiple_of("src", "valid_cols", MX_GROUP, "with grpAxis axis1"),
     *map(_one_per_group, ("max", "scaling", "exp")),
     _DST_PITCH,
     *map(_packed, ("max", "scaling")),
@@ -265,7 +262,7 @@ _MX_RULES = (
     spaces(_MX_TILES),
     layouts(_MX_TILES, "ND"),
     refuse(
-        lambda op: op.get("exp_zz") and _groups_rows(op),
+        lambda op: op.get("exp_zz") and groups_rows(op),
         "takes exp_zz only with grpAxis axis1; regroup axis0 exponents with pto.tmov",
     ),
     refuse(lambda op: bool(op.get("exp_zz")) != is_set(op, _STORE_MODE), "takes exp_zz and storeMode only together"),
@@ -283,7 +280,7 @@ _MX_RULES = (
     static_valid(_MX_TILES),
     same_valid("src dst"),
     nonempty("src"),
-    when(_groups_rows, *_ROW_GROUP_RULES, otherwise=_COLUMN_GROUP_RULES),
+    when(groups_rows, *_ROW_GROUP_RULES, otherwise=_COLUMN_GROUP_RULES),
     refuse(
         lambda op: op.get("exp_zz") and prod(largest_valid_shape(op["exp_zz"].tile)) != _group_count(op),
         "needs a valid element in exp_zz for each group of src",
@@ -301,7 +298,7 @@ def _mx_calls(op: Op, target: Target) -> tuple[Call, ...]:
         return calls("TQUANT", args + " &{exp_zz}", *modes, *types_of(op, "dst src exp max scaling"))
     algorithm = f"pto::MxQuantAlg::{setting(op, _ALGORITHM).title()}{'MxFp4E2M1' if _is_fp4(op) else 'MxFp8E4M3'}"
     return calls(
-        "TQUANT", args, "0" if _groups_rows(op) else "1", algorithm, *(("true",) if _is_interleaved(op) else ())
+        "TQUANT", args, "0" if groups_rows(op) else "1", algorithm, *(("true",) if _is_interleaved(op) else ())
     )
 
 

@@ -44,7 +44,7 @@ from .rules import (
     valid_shape,
     when,
 )
-from .schema import SOME, Call, Operand, Row, Rule, Work
+from .schema import SOME, Alias, Call, Operand, Overlap, Row, Rule, Work
 from .scratch import A3_TMP, BLOCK, REPEAT, created, created_or_placeholder, shaped_like, tmp, vec_tile
 
 _COMMON = (spaces("src tmp dst dst_value"), layouts("src", "ND"))
@@ -57,6 +57,8 @@ _COLUMN = (
     when(lambda op: layout_of(op["dst"].tile) == "DN", equal("dst", "cols", 1)),
 )
 _ONE_PER_COLUMN = equal("dst dst_value", "valid_cols", "src")
+# The library copies row 0 of src to dst and folds the other rows into it.
+_ONTO_FIRST_ROW = (Alias("dst", "src", Overlap.SAME_START),)
 _IS_BINARY = switch("isBinary")
 
 
@@ -116,7 +118,7 @@ def _column_reduction(name: str, noun: str, work: Work, a5: str = ALL_NUMBERS) -
         read("src"),
         outs=(write(extent=FIRST_ROW),),
         rules=_column_rules(a5),
-        aliases=(),
+        aliases=_ONTO_FIRST_ROW,
         work=work,
     )
 
@@ -150,7 +152,7 @@ def _column_sum(*tmp: Operand, **facts: Any) -> Row:
         *tmp,
         outs=(write(extent=FIRST_ROW),),
         rules=(*_column_rules(ALL_NUMBERS), when(has("tmp"), *tmp_rules)),
-        aliases=(),
+        aliases=_ONTO_FIRST_ROW,
         work=Work.BINARY,
         cpp=_column_sum_calls,
         **facts,
@@ -188,9 +190,6 @@ def _search(name: str, summary: str, shapes: tuple[Rule, ...], tmp_rules: tuple[
     def has_own_tmp_shape(op: Op) -> bool:
         return "tmp" in op.operands and valid_shape(op["tmp"].tile) != valid_shape(op["src"].tile)
 
-    index_types = when(
-        has("dst_value"), dtypes("dst", "i16 i32"), same_dtype_size("src dst"), otherwise=(dtypes("dst", "i32"),)
-    )
     return tile_op(
         name,
         summary,
@@ -200,7 +199,6 @@ def _search(name: str, summary: str, shapes: tuple[Rule, ...], tmp_rules: tuple[
         rules=(
             *_COMMON,
             *shapes,
-            index_types,
             same_dtype("src dst_value"),
             _TMP_OF_SRC,
             on_a3(when(has_own_tmp_shape, *tmp_rules)),
@@ -213,7 +211,7 @@ def _search(name: str, summary: str, shapes: tuple[Rule, ...], tmp_rules: tuple[
 
 
 def _row_search(name: str) -> Row:
-    shapes = (*_COLUMN, *_ONE_PER_ROW, dtypes("src", f"{NUMBERS} bf16"))
+    shapes = (*_COLUMN, *_ONE_PER_ROW, dtypes("src", NUMBERS, f"{NUMBERS} bf16"), dtypes("dst", "i32"))
     summary = f"The index of the {name}imum of each row, and its value."
     return _search(
         f"trowarg{name}", summary, shapes, (_ROW_SEARCH_TMP,), hidden_flags=round_trip_on_a3(), work=Work.ROW_SUM
@@ -227,6 +225,14 @@ def _column_search(name: str) -> Row:
         nonempty("src"),
         _ONE_PER_COLUMN,
         dtypes("src", ALL_NUMBERS),
+        layouts("tmp", ROW_MAJOR),
+        when(
+            has("dst_value"),
+            dtypes("src", "ui16 ui32 f16 f32", case="with dst_value"),
+            dtypes("dst", "i16 i32"),
+            same_dtype_size("src dst"),
+            otherwise=(dtypes("dst", "i32"),),
+        ),
     )
     summary = f"The index of the {name}imum of each column, and its value."
     return _search(

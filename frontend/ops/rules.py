@@ -15,7 +15,8 @@ from typing import Any
 from ..errors import InputError
 from ..ir import Op, Value
 from ..targets import A3, A5, Target
-from ..types import Dim, ScalarType, TileType, ViewType
+from ..types import Dim, ScalarType, TileType
+from . import common
 from .schema import Rule
 
 # In a list of element types, iN stands for every signedness, and these names for their members.
@@ -58,10 +59,6 @@ def fault(op: Op, value: Value, found: str, needed: str) -> InputError:
     return InputError(location, f"{value!r} {found}, but {op.name} needs {needed}", notes)
 
 
-def refusal(op: Op, reason: str) -> InputError:
-    return InputError(op.location, f"{op.name} {reason}")
-
-
 def either(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"
 
@@ -73,10 +70,7 @@ def given(op: Op, roles: str) -> Iterator[tuple[str, Value]]:
 
 
 def dtype_of(value: Value) -> ScalarType:
-    if isinstance(value.type, ScalarType):
-        return value.type
-    assert isinstance(value.type, TileType | ViewType)
-    return value.type.dtype
+    return value.type if isinstance(value.type, ScalarType) else common.element_type(value)
 
 
 @cache
@@ -149,7 +143,7 @@ def on_a5(*rules: Rule) -> Rule:
 def refuse(condition: Condition, reason: str) -> Rule:
     def check(op: Op, target: Target) -> None:
         if condition(op):
-            raise refusal(op, reason)
+            raise common.fault(op, reason)
 
     return check
 
@@ -162,7 +156,7 @@ def has(*names: str) -> Condition:
 def a5_only(op: Op, target: Target) -> None:
     """a5 only"""
     if target.name != A5.name:
-        raise refusal(op, f"is supported only on a5, and the target is {target.name}")
+        raise common.fault(op, f"is supported only on a5, and the target is {target.name}")
 
 
 def dtypes(roles: str, a3: str, a5: str | None = None, case: str = "") -> Rule:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum, Flag, auto
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ..ir import Op
 from ..targets import Pipe, Target
@@ -12,7 +12,7 @@ from ..types import TileType, Type
 
 T = TypeVar("T")
 # A fact that is the same for every op of a row, or a function of the op and the target.
-PerOp = T | Callable[[Op, Target], T]
+PerOp: TypeAlias = T | Callable[[Op, Target], T]
 
 
 def ask(fact: PerOp[T], op: Op, target: Target) -> T:
@@ -46,7 +46,8 @@ class Extent(NamedTuple):
     """
 
     # "valid": the valid region of `shape_of`, or of the operand itself; "whole"; "element": the one at `at`;
-    # "some": any part may be read or written, and none is sure to be.
+    # "some": any part may be read or written, and none is sure to be; "onward": as "some", from the start of a
+    # view to the end of its buffer.
     part: str
     shape_of: str | None = None
     at: tuple[str, ...] = ()  # Roles of the row and column where the part starts, or of the element's index.
@@ -56,6 +57,7 @@ class Extent(NamedTuple):
 VALID = Extent("valid")
 WHOLE = Extent("whole")
 SOME = Extent("some")
+ONWARD = Extent("onward")
 LIBRARY = "library scratch"  # The role of an effect on `targets.LIBRARY_SCRATCH`.
 
 
@@ -95,7 +97,7 @@ class Overlap(Enum):
     AS_GIVEN = auto()
     # Accepted in the input and never created:
     IDENTICAL = auto()  # A move onto itself.
-    SAME_START = auto()  # A narrowing conversion.
+    SAME_START = auto()  # A narrowing conversion, or a column reduction onto its first row.
     OWN_WINDOW = auto()  # An extract onto the bytes that it reads.
     BEHIND_READS = auto()  # Row by row, with writes that never overtake unread rows.
 
@@ -180,7 +182,8 @@ class Row(NamedTuple):
     def effects(self, op: Op, target: Target) -> list[Effect]:
         effects = []
         for operand in (*self.ins, *self.outs):
-            if operand.mode and operand.name in op.operands and (mode := ask(operand.mode, op, target)):
+            mode: Mode | None = ask(operand.mode, op, target) if operand.name in op.operands else None
+            if mode:
                 assert self.pipe is not None
                 effects.append(Effect(operand.name, mode, ask(self.pipe, op, target), ask(operand.extent, op, target)))
         return [*effects, *ask(self.more_effects, op, target)]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from ..ir import Op
 from ..targets import Target
 from ..types import OpaqueType, TileType
-from .family import calls, flags, integer, read, scalar, setting, switch, tile_op, types_of, write
+from .common import scalar
+from .family import calls, flags, integer, read, setting, switch, tile_op, types_of, write
 from .rules import (
     FLOATS,
     ROW_MAJOR,
@@ -15,6 +16,7 @@ from .rules import (
     equal,
     fault,
     is_among,
+    largest_valid_shape,
     layouts,
     on_a3,
     refuse,
@@ -48,9 +50,12 @@ def _block_length(op: Op, target: Target) -> None:
         raise fault(op, op["block_length"], f"is {length}", "a block length that is a positive multiple of 64")
 
 
+def _merged_cols(op: Op) -> int:
+    return max(op["dst"].tile.cols, sum(largest_valid_shape(src.tile)[1] for src in op.many("srcs")))
+
+
 def _merged(op: Op) -> TileType:
-    dst = op["dst"].tile
-    return vec_tile(dst.dtype, 1, max(dst.cols, sum(src.tile.cols for src in op.many("srcs"))))
+    return vec_tile(op["dst"].tile.dtype, 1, max(_merged_cols(op), sum(src.tile.cols for src in op.many("srcs"))))
 
 
 def _holds_four_counts(op: Op, target: Target) -> None:
@@ -79,7 +84,7 @@ def _merge(syntax: str, *tmp: Operand) -> Row:
             refuse(lambda op: not 2 <= len(op.many("srcs")) <= 4, "merges 2 to 4 lists"),
             *_LISTS,
             _holds_four_counts,
-            at_least("tmp", "cols", lambda op: _merged(op).cols, "as many as dst and as all sources together"),
+            at_least("tmp", "cols", _merged_cols, "as many as dst and as all sources together"),
         ),
         aliases=(),
         hidden_flags=lambda op, target: flags("V>S") if setting(op, _EXHAUSTED) else (),

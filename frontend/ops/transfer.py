@@ -7,6 +7,7 @@ from math import prod
 from ..ir import Op
 from ..targets import Pipe, Space, Target
 from ..types import ViewType
+from .common import scalar
 from .family import (
     calls,
     enum,
@@ -14,7 +15,6 @@ from .family import (
     enumerator_if_set,
     is_set,
     read,
-    scalar,
     setting,
     tile_op,
     types_of,
