@@ -32,7 +32,7 @@ def check_op(op: Op, target: Target) -> None:
 
 
 def check_module(module: Module, level: int | None = None) -> None:
-    placed = {name: list(_with_depths(function.body, 1)) for name, function in module.functions.items()}
+    placed = {name: list(with_depths(function.body)) for name, function in module.functions.items()}
     for function in module.functions.values():
         _check_function(function, [op for op, _ in placed[function.name]], module.target)
     buffers = {name: _reserved_buffers(function) for name, function in module.functions.items()}
@@ -49,13 +49,14 @@ def check_module(module: Module, level: int | None = None) -> None:
     link_fifos(module)
 
 
-def _with_depths(block: Block, depth: int) -> Iterator[tuple[Op, int]]:
+def with_depths(block: Block, depth: int = 1) -> Iterator[tuple[Op, int]]:
+    """Walks the block, and refuses to go deeper than the limit."""
     for op in block.ops:
         if depth > MAX_NESTING:
             raise fault(op, f"is nested deeper than the limit of {MAX_NESTING}")
         yield op, depth
         for region in op.regions:
-            yield from _with_depths(region, depth + 1)
+            yield from with_depths(region, depth + 1)
 
 
 def _check_function(function: Function, ops: list[Op], target: Target) -> None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import accumulate, islice
 
 from .errors import InputError, Location
-from .limits import MAX_CHARACTERS, MAX_NESTING, MAX_TOKENS, MAX_TYPE_NESTING
+from .limits import MAX_CHARACTERS, MAX_LINES, MAX_NESTING, MAX_TOKENS, MAX_TYPE_NESTING
 
 _ANGLES = "<(?:[^<>]++|" * (MAX_TYPE_NESTING - 1) + "<[^<>]*+>" + ")*+>" * (MAX_TYPE_NESTING - 1)
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'  # An unclosed one is a token too, or each of its quotes would scan the line.
@@ -40,6 +40,8 @@ class Tokens:
         if len(text) > MAX_CHARACTERS:
             raise InputError(Location(file, 1, 1), f"the input is larger than the limit of {MAX_CHARACTERS >> 20} MiB")
         text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        if text.count("\n") > MAX_LINES:
+            raise InputError(Location(file, 1, 1), f"the input has more lines than the limit of {MAX_LINES}")
         self.file = file
         self.position = 0
         self.texts: list[str] = []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .attributes import read_entries, read_symbol
 from .branches import Edge, Node, structure, switch_case
-from .checks import check_module
+from .checks import check_module, with_depths
 from .errors import InputError, Location
 from .ir import Block, Function, Module, Value
 from .lexer import END, Tokens, shorten
@@ -75,6 +75,8 @@ class _Parser:
                 tokens.position = alias_ends[tokens.position]
             else:
                 items.append(self._item())
+        if not items:
+            raise tokens.error(tokens.expected("a module or a function"))
         if len(items) == 1:
             self.module.attrs, functions = items[0]
         else:
@@ -220,15 +222,18 @@ class _Parser:
                 nodes.append(self._block(label, Block([value for value, _ in arguments]), location))
                 arguments = []
         if len(nodes) > 1 or nodes[0].edges:
-            block = structure(nodes)
-            self.op_count += sum(1 for _ in block.walk())
-            if self.op_count > MAX_OPS:
-                raise InputError(nodes[0].location, f"the branches expand to more ops than the limit of {MAX_OPS}")
-            return block
+            return self._bounded(structure(nodes), nodes[0].location)
         block = nodes[0].block
         if not _has_ended(block):
             block.ops.append(make_op("scf.yield", tokens.location(tokens.position - 1)))
         return block
+
+    def _bounded(self, expanded: Block, location: Location) -> Block:
+        """Expanded branches can be larger and deeper than their text."""
+        self.op_count += sum(1 for _ in with_depths(expanded))
+        if self.op_count > MAX_OPS:
+            raise InputError(location, f"the branches expand to more ops than the limit of {MAX_OPS}")
+        return expanded
 
     def _block(self, label: str, block: Block, location: Location) -> Node:
         tokens = self.tokens
@@ -334,7 +339,7 @@ class _Parser:
         block = self._region([])
         for number, arm in reversed(cases):
             block = switch_case(selector, number, [arm, block], types, location)
-        return self._inline(block, types)
+        return self._inline(self._bounded(block, location), types)
 
     def _inline(self, block: Block, types: list[Type]) -> list[Value]:
         last = terminator(block, "scf.yield")

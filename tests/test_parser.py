@@ -171,7 +171,11 @@ def test_constants_keep_their_value_through_printing(literal, value):
 
 def test_the_arch_comes_from_the_option_then_the_module():
     text = 'module attributes {pto.target_arch = "a5"} {}'
-    assert [parse(text).target.name, parse(text, arch="a3").target.name, parse("").target.name] == ["a5", "a3", "a3"]
+    assert [parse(text).target.name, parse(text, arch="a3").target.name, parse("module {}").target.name] == [
+        "a5",
+        "a3",
+        "a3",
+    ]
 
 
 def test_left_tiles_take_the_layout_of_the_arch():
@@ -266,6 +270,7 @@ def test_an_error_leads_with_the_position_in_loc():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("// nothing", "expected a module or a function"),
         ("PTOBC\0\1", "ptobc"),
         ('module attributes {pto.backend = "vpto"} {}', "VPTO/VMI"),
         ("func.func @f() attributes {pto.magic} { return }", "pto.magic is unknown"),

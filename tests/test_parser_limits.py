@@ -8,13 +8,15 @@ from test_fifos import pair
 from test_parser import EVERYTHING, kernel
 
 from ptoplan.frontend.errors import InputError
-from ptoplan.frontend.limits import MAX_BLOCKS, MAX_CHARACTERS, MAX_NESTING, MAX_OPS
+from ptoplan.frontend.limits import MAX_BLOCKS, MAX_CHARACTERS, MAX_LINES, MAX_NESTING, MAX_OPS
 from ptoplan.frontend.parser import parse
 
 DOUBLING = "!s0 = !pto.struct<i8, i8>\n" + "".join(f"!s{n + 1} = !pto.struct<!s{n}, !s{n}>\n" for n in range(60))
 CHAIN = "".join(f"func.func @f{n}() {{ call @f{n + 1}() : () -> ()  return }}\n" for n in range(2 * MAX_NESTING))
 TOO_MUCH = {
     "characters": lambda: " " * (MAX_CHARACTERS + 1),
+    "lines": lambda: "\n" * (MAX_LINES + 1),
+    "switches": lambda: kernel(("scf.index_switch %n" + " case 1 {}" * 60 + " default {") * 60 + "}" * 60),
     "ops": lambda: kernel("pto.trap\n" * MAX_OPS),
     "regions": lambda: kernel("scf.if %b {" * 5000),
     "modules": lambda: "module {" * 5000,
