@@ -20,7 +20,7 @@ from .family import (
     types_of,
     write,
 )
-from .fixpipe import FIXPIPE_RULES, FP, PHASE, PRE_QUANT, RELU, acc_conversions
+from .fixpipe import FIXPIPE_RULES, FP, PHASE, PRE_QUANT, RELU, acc_conversions, pre_quant_arg
 from .rules import (
     ALL_NUMBERS,
     LOW_PRECISION,
@@ -128,7 +128,7 @@ def _store_calls(op: Op, target: Target) -> tuple[Call, ...]:
         template += [*types_of(op, "src dst fp"), enumerator(op, _ATOMIC, "AtomicType")]
     if names_relu:
         template.append(enumerator(op, RELU, "ReluPreMode"))
-    return calls("TSTORE_FP" if op.get("fp") else "TSTORE", "dst src fp pre_quant", *template)
+    return calls("TSTORE_FP" if op.get("fp") else "TSTORE", f"dst src fp {pre_quant_arg(op)}", *template)
 
 
 def _element_rules(role: str) -> tuple[Rule, ...]:
