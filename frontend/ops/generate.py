@@ -7,7 +7,20 @@ from ..targets import Pipe, Space, Target
 from ..types import TileType
 from .common import scalar
 from .family import FIRST_ROW, calls, integer, setting, switch, tile_op, types_of, with_attrs_inside, write
-from .rules import ALL_NUMBERS, NUMBERS, ROW_MAJOR, a5_only, at_least, dtypes, layouts, on_a3, same_dtype, spaces, when
+from .rules import (
+    ALL_NUMBERS,
+    NUMBERS,
+    ROW_MAJOR,
+    WIDE_NUMBERS,
+    a5_only,
+    at_least,
+    dtypes,
+    layouts,
+    on_a3,
+    same_dtype,
+    spaces,
+    when,
+)
 from .schema import Call, Work
 from .scratch import A3_TMP, F32, created_on_a3, one_row
 
@@ -52,7 +65,7 @@ GENERATE_ROWS = (
         rules=(
             spaces("dst", "vec mat"),
             same_dtype("dst scalar"),
-            dtypes("dst", f"{NUMBERS} bf16", ALL_NUMBERS),
+            dtypes("dst", WIDE_NUMBERS, ALL_NUMBERS),
             on_a3(when(_is_in_vec, layouts("dst", ROW_MAJOR))),
         ),
         pipe=_fill_pipe,

@@ -23,6 +23,7 @@ from .rules import (
     ALL_NUMBERS,
     NUMBERS,
     ROW_MAJOR,
+    WIDE_NUMBERS,
     at_least,
     ceil_div,
     derived,
@@ -211,7 +212,7 @@ def _search(name: str, summary: str, shapes: tuple[Rule, ...], tmp_rules: tuple[
 
 
 def _row_search(name: str) -> Row:
-    shapes = (*_COLUMN, *_ONE_PER_ROW, dtypes("src", NUMBERS, f"{NUMBERS} bf16"), dtypes("dst", "i32"))
+    shapes = (*_COLUMN, *_ONE_PER_ROW, dtypes("src", NUMBERS, WIDE_NUMBERS), dtypes("dst", "i32"))
     summary = f"The index of the {name}imum of each row, and its value."
     return _search(
         f"trowarg{name}", summary, shapes, (_ROW_SEARCH_TMP,), hidden_flags=round_trip_on_a3(), work=Work.ROW_SUM
@@ -247,7 +248,7 @@ REDUCE_ROWS = (
     _row_reduction("min", "minimum", f"i8 {NUMBERS}"),
     _column_sum(attrs=(_IS_BINARY,), scratch=created(_pair_sums, _is_binary)),
     _column_sum(tmp(lambda op, target: _is_binary(op))._replace(optional=False), **with_attrs_inside(_IS_BINARY)),
-    _column_reduction("prod", "product", Work.BINARY, f"{NUMBERS} bf16"),
+    _column_reduction("prod", "product", Work.BINARY, WIDE_NUMBERS),
     _column_reduction("max", "maximum", Work.MINMAX),
     _column_reduction("min", "minimum", Work.MINMAX),
     *map(_row_search, ("max", "min")),

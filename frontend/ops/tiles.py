@@ -6,6 +6,7 @@ from .expand import EXPAND_ROWS
 from .gather import GATHER_ROWS
 from .generate import GENERATE_ROWS
 from .lookup import LOOKUP_ROWS
+from .masks import MASK_ROWS
 from .matmul import MATMUL_ROWS
 from .move import MOVE_ROWS
 from .quant import QUANT_ROWS
@@ -18,6 +19,7 @@ TILE_FAMILIES: dict[str, tuple[Row, ...]] = {
     "Loads, stores and elements": TRANSFER_ROWS,
     "Moves": MOVE_ROWS,
     "Elementwise": ELEMENTWISE_ROWS,
+    "Masks and partial shapes": MASK_ROWS,
     "Reductions": REDUCE_ROWS,
     "Broadcasts": EXPAND_ROWS,
     "Matrix products": MATMUL_ROWS,
