@@ -63,7 +63,8 @@ def compile(
     show("parsed", module)
     if not replan:
         _refuse_mixed_placement(module)
-    normalize(module, level)
+    # For fewest bytes, ops that can use the library's own scratch do so, as they do at level3.
+    normalize(module, 3 if objective == "memory" else level)
     inline_calls(module)
     show("normalized", module)
     functions, warnings = {}, list[str]()

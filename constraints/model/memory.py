@@ -142,7 +142,7 @@ class Memory:
         if owner in self.homes:
             base = Pointer(self.number(owner), self.homes[owner].address)
         else:
-            given = fifo.buffer and fifo.buffer.constant
+            given = fifo.buffer.constant if fifo.buffer else None
             base = self.allocate(fifo.init, space, given, fifo.slot_size * fifo.local_slots)
         return Pointer(base.root, base.offset + expr.modulo(count, fifo.local_slots) * stride)
 
@@ -160,6 +160,8 @@ class Memory:
             return self._tile_access(op, value, effect)
         if isinstance(type, ViewType):
             region = view_region(as_view(self.values[value]), type.dtype.size)
+            if extent.part == "onward":
+                region = region._replace(run=VIRTUAL * VIRTUAL, dims=())
         elif isinstance(type, PointerType):
             root, offset = self.values[value]
             if extent.part == "element":
@@ -218,6 +220,9 @@ class Memory:
             return None, False
         model = self.tile(op[extent.shape_of]) if extent.shape_of else tile
         shape = model.valid_rows, model.valid_cols
+        if extent.within:
+            limit = self.tile(op[extent.within])
+            shape = expr.minimum(shape[0], limit.valid_rows), expr.minimum(shape[1], limit.valid_cols)
         if extent.part == "whole":
             at, shape = [], (tile.rows, tile.cols)
         if at and type.is_boxed:

@@ -113,15 +113,15 @@ class Search:
                 raise
             return [given]
 
-    def _fitting(self, plain: _Version, place: Callable[[Placement], Offsets | None]) -> tuple[Placement, Offsets]:
-        """The source's order if it fits, or else the order that needs least memory."""
+    def _in_source_order(self, plain: _Version) -> Offsets:
+        """If the source's order does not fit, the error says whether another would."""
         try:
-            return plain.in_source_order, place(plain.in_source_order) or {}
-        except (DoesNotFit, SearchGaveUp):
-            if not self._options.reorder:
-                raise
-        lean = plain.reordered(plain.reorderer.for_memory(self._options.effort))
-        return lean, place(lean) or {}
+            return plain.in_source_order.fastest(must_fit=True) or {}
+        except DoesNotFit as error:
+            with suppress(DoesNotFit, SearchGaveUp):
+                plain.reordered(plain.reorderer.for_memory(self._options.effort)).smallest()
+                error.notes.append((error.location, "another order of the ops fits, which --objective memory finds"))
+            raise
 
     def _smallest(self, plain: _Version, given: Draft | None) -> list[Draft]:
         def total(placement: Placement, offsets: Offsets) -> int:
@@ -135,7 +135,8 @@ class Search:
             with suppress(DoesNotFit, SearchGaveUp):
                 found.append((lean, lean.smallest()))
         if not found or total(*found[0]) >= sum(plain.in_source_order.bounds.values()):
-            found.insert(0, self._fitting(plain, Placement.smallest))
+            with suppress(*(DoesNotFit, SearchGaveUp) if found else ()):
+                found.insert(0, (plain.in_source_order, plain.in_source_order.smallest()))
         drafts = [
             placement.draft(placement.relaxed(offsets))
             for placement, offsets in sorted(found, key=lambda pair: total(*pair))
@@ -194,7 +195,7 @@ class Search:
 
     def _fastest(self, plain: _Version, given: Draft | None) -> list[Draft]:
         fallbacks = [self._score(given).draft] if given else []
-        self._try(*self._fitting(plain, lambda placement: placement.fastest(must_fit=True)))
+        self._try(plain.in_source_order, self._in_source_order(plain))
         fallbacks.insert(0, self._tried[-1].draft)
         self._explore(plain)
         seen, copies = [factors(self._source)[0]], 1

@@ -141,7 +141,8 @@ def _emit(outline: Outline, edges: list[Edge], insertions: Insertions, core: Cor
         primes[edge.prime].append(edge)
         drains[edge.drain].append(edge)
     for gap in outline.gaps:
-        for edge in gap.sets:
+        # A load that has to wait pays the longest start-up, so its flag goes first.
+        for edge in sorted(gap.sets, key=lambda edge: edge.destination is not Pipe.MTE2):
             raise_flag(gap, edge, True)
         for edge in primes[gap]:
             raise_flag(gap, edge, False)

@@ -113,6 +113,7 @@ class _Judge(Observer):
             if flag:
                 self._check_protocol(node, flag, moment)
         else:
+            run.require_in_bounds(node)
             for hidden in ask(node.op.row.hidden_flags, node.op, self._target):
                 if self._up[Flag(*hidden)] > 0:
                     self.report(Fault("invalid", f"{node.op.name} raises {Flag(*hidden)}, which is up", (moment,)))

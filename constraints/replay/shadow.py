@@ -71,6 +71,7 @@ class _Shadow(Listener, Observer):
             return []
         self._visits[node.op.origin, pipe] += 1
         scalars = [evaluate(term, run.values) for term in (*node.scalars, *(d for a in node.accesses for d in a.shape))]
+        # An op that works on two pipes lists an operand on both, but moves its data once.
         return [
             _Touch(
                 (node.op.origin, self._visits[node.op.origin, pipe], index),
@@ -79,7 +80,7 @@ class _Shadow(Listener, Observer):
                 scalars,
             )
             for index, a in enumerate(node.accesses)
-            if a.pipe is pipe
+            if a.pipe is pipe is next(same.pipe for same in node.accesses if same[:3] == a[:3])
         ]
 
     def execute(self, instruction: Instruction, start: float, end: float, setter: Instruction | None) -> None:
@@ -89,6 +90,7 @@ class _Shadow(Listener, Observer):
         ]
 
     def step(self, step: Step, run: Run) -> None:
+        run.require_in_bounds(step)
         touches = [
             t for pipe in dict.fromkeys(a.pipe for a in step.accesses) for t in self.issue(step, pipe, None, run)
         ]

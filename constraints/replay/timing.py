@@ -26,6 +26,7 @@ class _Coverage(Listener):
         self.steps: set[Step] = set()
 
     def step(self, step: Step, run: Run) -> None:
+        run.require_in_bounds(step)
         self.steps.add(step)
 
 
@@ -35,7 +36,7 @@ def sample_inputs(program: Program, seeds: Iterable[int], count: int) -> list[In
     for seed in seeds:
         coverage = _Coverage()
         run = Run(program, Inputs(seed), coverage, _BUDGET, laps=2)
-        reached.append((len(coverage.steps), run.shape, seed))
+        reached.append((len(coverage.steps) * run.finished, run.shape, seed))
     best = max(steps for steps, _, _ in reached)
     distinct = {(steps, shape): seed for steps, shape, seed in reversed(reached) if steps >= 0.8 * best}
     ranked = sorted(distinct, key=lambda key: (-key[0], distinct[key]))

@@ -53,6 +53,15 @@ class Run:
         except Stop:
             pass
 
+    def require_in_bounds(self, step: Step) -> None:
+        """Ends a run in which a view leaves its tile. No verdict is about such a run."""
+        for access in step.accesses:
+            if access.is_local and not isinstance(access.region.start, int):
+                first, last = access.region.map(lambda term: evaluate(term, self.values)).hull()
+                if not any(start <= first and last <= end for start, end in access.spans):
+                    self.budget = -1
+                    raise Stop
+
     def _block(self, nodes: list[Node]) -> None:
         self.budget -= len(nodes) + 1
         if self.budget < 0:
