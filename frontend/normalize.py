@@ -7,6 +7,7 @@ from .ir import Block, Module, Op, Value
 from .ops import make_op
 from .ops.schema import ask
 from .targets import Space, Target
+from .tile_forms import settle_tile_forms
 from .types import INDEX, TileType
 
 _ALLOCS = ("pto.alloc_tile", "pto.alloc_multi_tile")
@@ -16,6 +17,7 @@ def normalize(module: Module, level: int | None = None) -> None:
     """Rewrites what the a5 library cannot run, and creates the scratch tiles that the input left out."""
     assign_cores(module)
     for function in module.functions.values():
+        settle_tile_forms(function)
         allocs = [op for op in function.body.walk() if op.name in _ALLOCS]
         is_placed = level == 3 or (bool(allocs) and all("addr" in op.operands for op in allocs))
         blocks = [function.body, *(region for op in function.body.walk() for region in op.regions)]
@@ -32,24 +34,23 @@ def _with_scratch(op: Op, target: Target, is_placed: bool) -> list[Op]:
         return [op]
     alloc = make_op("pto.alloc_tile", op.location)
     op.operands[scratch.role] = (alloc.add_result(f"{op.name.rpartition('.')[2]}_{scratch.role}", scratch.type),)
+    if all(operand.name != scratch.role for operand in (*op.row.ins, *op.row.outs)):
+        op.row = make_op(op.name, op.location, op.attrs, None, **op.operands).row
     return [alloc, op]
 
 
 def _hoist_scale_addresses(block: Block) -> None:
     """`tget_scale_addr` gives a scale tile its address, so it must precede the move that fills the tile."""
     last_use: dict[Value, Op] = {}
-    position: dict[Value, int] = {}
-    keys = []
+    keys: dict[Op | None, tuple[int, int]] = {}
     for index, op in enumerate(block.ops):
-        keys.append((index, 1))
+        keys[op] = (index, 1)
         if op.name == "pto.tget_scale_addr" and (move := last_use.get(op["dst"])):
             fills = move.name == "pto.tmov" and move["dst"] is op["dst"] and move["src"].tile.space is Space.MAT
-            moved_at = keys[position[op["dst"]]][0]
-            if fills and op["src"].op not in block.ops[moved_at:index]:
-                keys[-1] = (moved_at, 0)
-        for value in (value for inner in op.walk() for value in inner.uses()):
-            last_use[value], position[value] = op, index
-    block.ops = [op for _, op in sorted(zip(keys, block.ops), key=lambda pair: pair[0])]
+            if fills and keys.get(op["src"].op, (-1, 1)) < keys[move]:
+                keys[op] = (keys[move][0], 0)
+        last_use.update((value, op) for inner in op.walk() for value in inner.uses())
+    block.ops.sort(key=keys.__getitem__)
 
 
 def _is_column_major(tile: TileType) -> bool:

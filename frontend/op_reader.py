@@ -34,6 +34,7 @@ _HINTS = frozenset(
         "operandSegmentSizes",
         "overflowFlags",
         "fastmath",
+        "candidates",
     )
 )
 # What the generic form calls the attributes that other forms write by position.

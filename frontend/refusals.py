@@ -14,9 +14,11 @@ _FUSION = "belongs to tile fusion, which ptoplan does not support"
 _REFUSED_OPS = (
     (r"memref\.alloca?", "is not supported: local memory is planned for tiles only, so use pto.alloc_tile"),
     (r"memref\..*", "is not supported: use tiles, views and pointers"),
+    (r"pto\.(timg2col|set_fmatrix|set_img2col_\w+)", "works on convolution tiles, which ptoplan does not support"),
+    (r"pto\.taddrelu", "has no call in pto-isa; use pto.tadd and pto.trelu"),
     (r"pto\.(fusion_region|yield)", _FUSION),
     (
-        r"pto\.(v\w+|vmi\..*|ub\..*|(mte|copy|load|raw|redux|shuffle|atomic|set_loop|spr)\w+|mad\w*|uvld|mem_bar"
+        r"pto\.(v\w+|vmi\..*|ub\..*|(mte|copy|load|raw|redux|shuffle|atomic|set_loop|spr)\w+|mad\w*|uvld|tdump|dcci|dsb|mem_bar"
         r"|p(and|or|not|xor|sel|ld.|st..?|pack|unpack|bitcast|\w+_b\d+)|.*simt.*|strict_vecscope|syncthreads|get_tid_.)",
         MICRO_OPS,
     ),

@@ -48,6 +48,19 @@ def test_an_a3_col_major_move_is_left_alone():
     assert not named(move("16x8", "16x8", arch="a3"), "treshape")
 
 
+def test_a_scale_tile_gets_its_address_before_the_move_that_fills_it():
+    scales = "16x2x!pto.f8E8M0, slayout=row_major, fractal=32"
+    staged, bound = f"!pto.tile_buf<mat, {scales}>", f"!pto.tile_buf<scaling, {scales}>"
+    left = "!pto.tile_buf<left, 16x64xf8E5M2, slayout=row_major>"
+    ops = normalized(
+        f"""%m = pto.alloc_tile : {staged}  %s = pto.alloc_tile : {bound}  %a = pto.alloc_tile : {left}
+        pto.tmov ins(%m : {staged}) outs(%s : {bound})
+        pto.tget_scale_addr ins(%a : {left}) outs(%s : {bound})""",
+        "a5",
+    )
+    assert [op.name for op in ops[-3:-1]] == ["pto.tget_scale_addr", "pto.tmov"]
+
+
 def test_a_missing_scratch_tile_is_allocated_right_before_its_op():
     column = "!pto.tile_buf<vec, 16x1xf32, blayout=col_major>"
     allocs = f"%x = pto.alloc_tile : {TILE}  %m = pto.alloc_tile : {column}"
