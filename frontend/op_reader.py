@@ -10,7 +10,6 @@ from .errors import InputError, Location
 from .formats import Element, compile_format, formats_of
 from .ir import Op, Value
 from .lexer import shorten
-from .ops import ROWS
 from .ops.binding import Roles, bind, is_required, kind_text, signature
 from .ops.common import list_text
 from .ops.schema import Kind, Operand, Row
@@ -59,10 +58,11 @@ class Mismatch(Exception):
 class OpReader:
     """Holds what has been read of one op."""
 
-    def __init__(self, source: Source, name: str, start: int) -> None:
+    def __init__(self, source: Source, name: str, rows: tuple[Row, ...], start: int) -> None:
         self.source = source
         self.tokens = source.tokens
-        self.name = name
+        self.name = name  # As written.
+        self.rows = rows
         self.start = start
         self.furthest = Mismatch(-1, start, "")
         self.roles: Roles = {}
@@ -71,7 +71,7 @@ class OpReader:
         self.result_types: Sequence[Type] | None = None
 
     def read(self, location: Location) -> Parsed:
-        for row in ROWS[self.name]:
+        for row in self.rows:
             for text in formats_of(row):
                 self.tokens.position = self.start + 1
                 self.roles, self.entries, self.untyped, self.result_types = {}, {}, (), None
@@ -87,7 +87,7 @@ class OpReader:
     def read_generic(self, values: list[Value], location: Location) -> Parsed:
         """Binds the operands of a generic op whose entries and result types are already in place."""
         entries = self.entries
-        for row in ROWS[self.name]:
+        for row in self.rows:
             own = {attr.name for attr in row.attrs}
             self.entries = {key if key in own else _GENERIC_NAMES.get(key, key): v for key, v in entries.items()}
             try:

@@ -13,7 +13,7 @@ from .ir import Block, Function, Module, Value
 from .lexer import END, Tokens, shorten
 from .limits import MAX_NESTING, MAX_OPS
 from .op_reader import Entries, OpReader, Parsed
-from .ops import ROWS, SYNONYMS, make_op
+from .ops import ROWS, make_op, rows_written_as
 from .ops.common import fault, same_types
 from .ops.control import REGION_COUNTS, TERMINATORS, terminator
 from .refusals import kept_attributes, unknown_op
@@ -284,8 +284,8 @@ class _Parser:
         start, location = tokens.position, tokens.location()
         is_generic = tokens.peek().startswith('"')
         name = tokens.peek().strip('"')
-        name = SYNONYMS.get(name, name)
-        if name not in ROWS and name != "scf.execute_region" and tokens.peek() != "scf.index_switch":
+        rows = rows_written_as(name)
+        if not rows and name != "scf.execute_region" and tokens.peek() != "scf.index_switch":
             raise tokens.error(unknown_op(name) or tokens.expected("an op or '}'"))
         tokens.take()
         op = None
@@ -294,7 +294,7 @@ class _Parser:
         elif name == "scf.index_switch":
             results = self._switch(location)
         else:
-            reader = OpReader(self.source, name, start)
+            reader = OpReader(self.source, name, rows, start)
             read = self._generic if is_generic else self._structured if name in REGION_COUNTS else OpReader.read
             op, types = read(reader, location)
             results = [op.add_result("unused", type) for type in types]

@@ -104,6 +104,8 @@ def test_files_as_people_save_them_read_the_same(saved):
         ("pto.store_scalar %f, %p[%n] : !pto.ptr<f32>, f32", "pto.store %f, %p[%n] : !pto.ptr<f32>, index, f32"),
         ("%q = pto.addptr %p, %n : !pto.ptr<f32> -> !pto.ptr<f32>", "%q = pto.addptr %p, %n : <f32>, index -> <f32>"),
         (f"%t = pto.pointer_cast(%l) : {TILE}", f"%t = pto.alloc_tile addr = %l : {TILE}"),
+        ("%x = pto.divi %w, %w unsigned : i32", "%x = arith.divui %w, %w : i32"),
+        ("%x = pto.exti %w signed : i32 -> i64", "%x = arith.extsi %w : i32 to i64"),
         ("pto.barrier_sync[<TSTORE_VEC>]", "pto.barrier <PIPE_MTE3>"),
         (
             "pto.record_event[#pto.sync_op_type<TLOAD>, #pto.sync_op_type<TVEC>, <EVENT_ID2>]",

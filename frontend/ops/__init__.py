@@ -12,7 +12,7 @@ from .comm import COMM_ROWS
 from .control import CONTROL_ROWS
 from .memory import MEMORY_ROWS
 from .pipes import PIPE_ROWS
-from .scalar import SCALAR_ROWS
+from .scalar import SCALAR_ROWS, SIGNED_PAIRS
 from .schema import Row
 from .sync import SYNC_ROWS
 from .tiles import TILE_ROWS
@@ -39,9 +39,16 @@ SYNONYMS = {
     "pto.get_buf_dyn": "pto.get_buf",
     "pto.rls_buf_dyn": "pto.rls_buf",
     **{f"pto.{name}": f"arith.{name}i" for name in ("and", "or", "xor", "shl")},
-    **{f"pto.{name}": f"arith.{name}" for name in ("constant", "select", "addi", "subi", "muli")},
+    **{f"pto.{name}": f"arith.{name}" for name in ("constant", "select", "addi", "subi", "muli", "trunci")},
     **{f"pto.{name}f": f"arith.{name}f" for name in ("add", "sub", "mul", "div", "rem", "neg")},
 }
+
+
+def rows_written_as(name: str) -> tuple[Row, ...]:
+    """The rows that an op of this name in the input may be."""
+    if name in SIGNED_PAIRS:
+        return tuple(row for each in SIGNED_PAIRS[name] for row in ROWS[each])
+    return ROWS.get(SYNONYMS.get(name, name), ())
 
 
 def make_op(

@@ -28,6 +28,19 @@ _PREDICATES = {
     "cmpi": (_INTEGERS, "eq ne slt sle sgt sge ult ule ugt uge"),
     "cmpf": (_FLOATS, "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"),
 }
+# The PTO dialect's own names for pairs of these ops, which a word after the operands tells apart.
+SIGNED_PAIRS = {
+    f"pto.{name}": (f"arith.{signed}", f"arith.{unsigned}")
+    for name, signed, unsigned in (
+        *((f"{stem}i", f"{stem}si", f"{stem}ui") for stem in ("div", "rem", "max", "min", "ext")),
+        *((stem, f"{stem}si", f"{stem}ui") for stem in ("shr", "ceildiv")),
+        ("floordiv", "floordivsi", "divui"),
+        ("index_cast", "index_cast", "index_castui"),
+        ("itof", "sitofp", "uitofp"),
+        ("ftoi", "fptosi", "fptoui"),
+    )
+}
+_SIGN_WORDS = {name: word for pair in SIGNED_PAIRS.values() for name, word in zip(pair, ("signed", "unsigned"))}
 Relation = Callable[[ScalarType, ScalarType], bool]
 _CASTS: dict[str, tuple[tuple[str, ...], tuple[str, ...], Relation]] = {
     "index_cast index_castui": (_INTEGERS, _INTEGERS, lambda a, b: (a == INDEX) != (b == INDEX)),
@@ -58,11 +71,13 @@ def _relabels(source: Type, result: Type) -> bool:
 
 def _binary(name: str, types: tuple[str, ...], results: Callable[[Op], tuple[Type, ...]] | None = None) -> Row:
     rules = (typed("lhs", *types), one_type("lhs", "rhs"))
-    return Row(f"arith.{name}", _PAIR, syntax=(_BINARY,), rules=rules, pure=True, results=results or like("lhs"))
+    syntax = (_BINARY, f"%lhs, %rhs {_SIGN_WORDS.get(f'arith.{name}', '')} : type(lhs)")
+    return Row(f"arith.{name}", _PAIR, syntax=syntax, rules=rules, pure=True, results=results or like("lhs"))
 
 
 def _cast(name: str, source: Operand, *rules: Rule) -> Row:
-    return Row(name, (source,), syntax=(f"%source{_FLAGS} : types to result",), rules=rules, pure=True)
+    syntax = (f"%source{_FLAGS} : types to result", f"%source {_SIGN_WORDS.get(name, '')} : types -> result")
+    return Row(name, (source,), syntax=syntax, rules=rules, pure=True)
 
 
 SCALAR_ROWS = (
