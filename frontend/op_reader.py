@@ -20,7 +20,6 @@ from .types import Type
 # Notes to ptoas's own passes and promises to optimisers, none of which changes what an op does.
 _HINTS = frozenset(
     (
-        "pto.view_semantics",
         "pto.auto_sync_tail_barrier",
         "pto.auto_sync_tail_hint",
         "pto.inferred_layout",

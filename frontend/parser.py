@@ -37,19 +37,21 @@ def parse(text: str, file: str = "<input>", arch: str | None = None, level: int 
     tokens = Tokens(text, file)
     if sum(map(ROWS.__contains__, tokens.texts)) > MAX_OPS:
         raise tokens.error(f"the input has more ops than the limit of {MAX_OPS}")
-    module = _Parser(tokens, _target(tokens, arch)).read()
+    module = _Parser(tokens, _target(tokens, arch, as_ptoas=level is not None)).read()
     check_module(module, level)
     return module
 
 
-def _target(tokens: Tokens, arch: str | None) -> Target:
+def _target(tokens: Tokens, arch: str | None, as_ptoas: bool) -> Target:
     """Types depend on the target, so it is found before anything is parsed."""
     position = _attribute_position(tokens, "pto.target_arch") if arch is None else None
     if position is not None:
         arch = tokens.texts[position].strip('"')
+    device = _attribute_position(tokens, "pto.device-spec") if arch is None or as_ptoas else None
+    if device and tokens.texts[device].startswith(_A5_DEVICES):
+        return A5
     if arch is None:
-        device = _attribute_position(tokens, "pto.device-spec")
-        return A5 if device and tokens.texts[device].startswith(_A5_DEVICES) else A3
+        return A3
     if arch.lower() not in TARGETS:
         raise tokens.error(f"unknown arch '{shorten(arch)}'; the archs are {', '.join(TARGETS)}", position)
     return TARGETS[arch.lower()]

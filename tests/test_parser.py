@@ -180,6 +180,12 @@ def test_the_arch_comes_from_the_option_then_the_module():
     ]
 
 
+def test_an_a5_device_beats_the_option_only_under_ptoas_rules():
+    text = 'module attributes {"pto.device-spec" = "Ascend950"} {}'
+    options = ({}, {"arch": "a3"}, {"arch": "a3", "level": 2})
+    assert [parse(text, **each).target.name for each in options] == ["a5", "a3", "a5"]
+
+
 def test_left_tiles_take_the_layout_of_the_arch():
     alloc = "%t = pto.alloc_tile : !pto.tile_buf<left, 16x16xf16, slayout=row_major>"
     assert [ops(alloc, arch=arch)[0].results[0].tile.blayout for arch in ("a3", "a5")] == ["row_major", "col_major"]

@@ -200,6 +200,7 @@ MEMORY_ROWS = (
     Row(
         "pto.alloc_tile",
         _ALLOC_INS,
+        attrs=(Attr("pto.view_semantics", spelling='"{}"'),),  # ptoas's note of the view op that it lowered to this.
         summary="A tile, at a given or planned address.",
         syntax=(_ALLOC, _POINTER_CAST),
         rules=(_alloc, typed("addr", "i64")),

@@ -178,17 +178,13 @@ def _lowered_init(name: str, summary: str, syntax: str, *ins: Operand) -> Row:
         attrs=(
             *_SHAPE[:2],
             Attr("slot_num", int, required=True),
-            _SHAPE[3],
-            Attr("flag_base", int),
+            *(Attr(name, int, spelling="{} : i32") for name in ("local_slot_num", "flag_base", "__pto.frontend_id")),
             _NOSPLIT,
             _EPILOGUE,
-            Attr("__pto.frontend_id", int, spelling="{} : i32"),
         ),
         summary=summary,
-        syntax=(
-            "attrs(dir_mask, slot_size, slot_num, local_slot_num, flag_base, nosplit) "
-            f"({syntax}(?, %peer_local_addr : types?)) attrs -> result",
-        ),
+        # ptoas reads an optional attribute in the first dictionary only after all those before it, so they go last.
+        syntax=(f"attrs(dir_mask, slot_size, slot_num) ({syntax}(?, %peer_local_addr : types?)) attrs -> result",),
         rules=(_init, in_range("flag_base", 0), as_inferred),
         fence=True,
         results=gives(PIPE),
