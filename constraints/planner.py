@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..frontend.errors import PtoplanError
+from ..frontend.errors import InputError, PtoplanError
 from ..frontend.ir import Function, Module, Op
+from ..frontend.ops.schema import Overlap
 from ..frontend.targets import Pipe, Space
 from .check.errors import PlanRejected
 from .check.layout import check_layout
 from .check.prove import Proof, Unknown, prove
-from .model.aliasing import TOLERATED
+from .model.aliasing import TOLERATED, pairs
 from .model.disjoint import Disjointness
 from .model.lower import lower
 from .model.orderings import DISPUTED, RELIED_ON_BY_OUR_SYNC
@@ -150,7 +151,16 @@ class Planner:
         from .check.values import check_values
 
         stages = draft.stages
-        check_values(stages.unrolled, stages.split)
+        try:
+            check_values(stages.unrolled, stages.split)
+        except PlanRejected as rejected:
+            # Tiles that must share an address are the one case in which splitting is the author's fault.
+            for step in steps(stages.unrolled.body):
+                for pair in pairs(step, program.target):
+                    if Overlap.SAME in pair.forms and pair.gap != 0:
+                        cause = f"{step.op.name} adds into {pair.other.value} itself, so that tile cannot be read again"
+                        raise InputError(step.op.location, cause, [(rejected.location, "it is read here")]) from None
+            raise
         with in_order(stages.order):
             check_order(stages.split, stages.source_order, self._disjoint)
         check_values(stages.ordered, program)

@@ -23,6 +23,7 @@ from .frontend.ir import Module
 from .frontend.normalize import normalize
 from .frontend.parser import parse
 from .frontend.targets import TARGETS, Space
+from .frontend.tile_forms import settle_tile_forms
 from .results import CheckedFunction, Compilation, PlannedFunction, Verification
 from .verdicts import SyncError, summarise
 
@@ -93,6 +94,8 @@ def verify(
         normalize(module, level)
     else:
         assign_cores(module)
+        for function in module.functions.values():
+            settle_tile_forms(function)
     functions, warnings = {}, list[str]()
     for name in entry_points(module):
         if module.functions[name].body.ops:

@@ -10,13 +10,15 @@ program. Cells that hold nothing yet are never wrong. No read may meet a raised 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...frontend.targets import Space
+from ..model import expr
 from ..model.cells import Cells, Use, touched_bytes
 from ..model.dataflow import Flow, State
 from ..model.program import Access, Loop, Program, Step, Undefine, steps
-from ..model.regions import SpanIndex, members
+from ..model.regions import Span, SpanIndex, first_overlap, members
 from .errors import PlanRejected
 
 
@@ -37,14 +39,16 @@ def check_values(source: Program, moved: Program) -> None:
     twins = {}
     for step, twin in zip(before, after):
         others = [access for access in twin.accesses if access.is_local]
-        twins[step] = [(use, b, _shift(step, use.access, source, b, moved)) for use, b in zip(cells.uses[step], others)]
+        twins[step] = [
+            t for use, b in zip(cells.uses[step], others) for t in _twins(step, use, cells, source, b, moved)
+        ]
     if not any(shift for uses in twins.values() for _, _, shift in uses):
         return
 
     bits: dict[tuple[int, int], int] = {}
     by_cell: dict[int, int] = defaultdict(int)
     by_shift: dict[int, int] = defaultdict(int)
-    landed = defaultdict(list)
+    landed: dict[Space, list[tuple[Span, int]]] = defaultdict(list)
     for use, _, shift in (twin for uses in twins.values() for twin in uses):
         for cell in members(use.read | use.window):
             if (cell, shift) not in bits:
@@ -91,12 +95,25 @@ def check_values(source: Program, moved: Program) -> None:
     Flow(source.body, [0, 0], transfer)
 
 
-def _shift(step: Step, access: Access, source: Program, twin: Access, moved: Program) -> int:
-    shifts = {moved.homes[b].address - source.homes[a].address for a, b in zip(access.homes, twin.homes)}
-    gap = twin.region.start - access.region.start
-    if isinstance(gap, int) or not shifts:
-        shifts = {gap if isinstance(gap, int) else 0}
-    shift = shifts.pop()
-    if shifts or not isinstance(shift, int) or access.region.reach() != twin.region.reach():
-        raise PlanRejected(step.op.location, f"{access.value} has not moved as one piece")
-    return shift
+def _twins(
+    step: Step, use: Use, cells: Cells, source: Program, twin: Access, moved: Program
+) -> Iterator[tuple[Use, Access, int]]:
+    """The use with its shift. A tile chosen at run time among several counts as a weak use of each."""
+    access = use.access
+    shifts = [moved.homes[b].address - source.homes[a].address for a, b in zip(access.homes, twin.homes)]
+    if access.region.reach() != twin.region.reach() or len(access.homes) != len(twin.homes):
+        raise PlanRejected(step.op.location, f"{access.value} has another shape than in the source")
+    if not shifts or (access.region.is_static and twin.region.is_static):
+        yield use, twin, twin.spans[0][0] - access.spans[0][0] if access.spans and twin.spans else 0
+        return
+    for home, shift in zip(access.homes, shifts):
+        if not isinstance(shift, int):
+            raise PlanRejected(step.op.location, f"{access.value} has not moved by a fixed distance")
+        if len(set(shifts)) == 1:
+            yield use, twin, shift
+            return
+        start = expr.low(source.homes[home].address)
+        span = start, start + source.homes[home].size
+        inside = sum(1 << cell for cell in members(use.touched) if first_overlap(cells.bytes[cell][1], [span]))
+        landed = twin._replace(spans=((span[0] + shift, span[1] + shift),))
+        yield Use(access, use.touched & inside, 0, use.read & inside, 0), landed, shift

@@ -15,7 +15,7 @@ from ..replay.inputs import Inputs
 
 _SMALL = (2, 1, 0, 3, 4, 5, 9, 17, 33)
 _QUICK_RUNS, _QUICK_BUDGET = 9, 30_000
-_LONG_BUDGET = 400_000
+_LONG_BUDGET = 150_000
 
 
 class Refutation(NamedTuple):
@@ -38,8 +38,10 @@ class WitnessSearch:
         self._lesser: Refutation | None = None
 
     def quickly(self) -> Refutation | None:
-        """A race, hang or leak that shows on the most ordinary inputs."""
-        return self._search(islice(self._guesses(), _QUICK_RUNS), _QUICK_BUDGET)
+        """A fault that shows on the most ordinary inputs."""
+        found = self._search(islice(self._guesses(), _QUICK_RUNS), _QUICK_BUDGET)
+        # A breach of the flag protocol rules out a proof, so all that is left is to look for something graver.
+        return found or (self._lesser and self.thoroughly(_QUICK_BUDGET))
 
     def near(self, facts: Sequence[tuple[Term, int]], solver: Solver) -> Refutation | None:
         """One that shows on inputs for which the facts at a failed step of the proof can hold."""
@@ -55,9 +57,9 @@ class WitnessSearch:
                 break
         return self._search(iter(guesses), _LONG_BUDGET)
 
-    def thoroughly(self) -> Refutation | None:
+    def thoroughly(self, budget: int = _LONG_BUDGET) -> Refutation | None:
         """Any fault, a breach of the flag protocol included."""
-        return self._search(self._guesses(), _LONG_BUDGET) or (self._lesser and self._shrink(self._lesser))
+        return self._search(self._guesses(), budget) or (self._lesser and self._shrink(self._lesser))
 
     def _guesses(self) -> Iterator[Inputs]:
         labels = [variable.label for variable in self._steering]
@@ -81,7 +83,9 @@ class WitnessSearch:
             key = inputs.seed if len(inputs.given) < len(self._steering) else 0, *inputs.given.items()
             if key in self._tried and (self._steering or inputs.seed > 3):
                 continue
-            fault, run = self._run(inputs, allowed := budget // 3)
+            if budget < 1000:
+                break
+            fault, run = self._run(inputs, allowed := budget // 2)
             budget -= allowed - max(run.budget, 0)
             if run.budget >= 0:
                 self._tried.add(key)

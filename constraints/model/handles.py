@@ -64,7 +64,8 @@ def whole_tile(home: Term, address: Term, type: TileType, rows: Term | None = No
 
 
 def has_plain_layout(type: TileType) -> bool:
-    return type.compact != ROW_PLUS_ONE and (not type.is_boxed or type.fractal in (512, 1024))
+    is_whole_fractals = not any(size % inner for size, inner in zip((type.rows, type.cols), fractal_shape(type)))
+    return type.compact != ROW_PLUS_ONE and is_whole_fractals and (not type.is_boxed or type.fractal in (512, 1024))
 
 
 def window(tile: Tile, type: TileType, space: Space, at: tuple[Term, Term], shape: tuple[Term, Term]) -> Region:

@@ -115,14 +115,13 @@ class _Lowering:
             return self._fifo(op)
         if op.results and not op.name.startswith("arith.") and (handle := self.memory.derive(op)):
             self._bind(op, op.results[0], handle)
-            if op in self.memory.homes and not op.get("addr"):
+            # A tile that a loop carries is still wanted when its allocation runs again.
+            if op in self.memory.homes and not op.get("addr") and handle[0] not in self.memory.wandering:
                 space, address, size = self.memory.homes[op]
                 self.nodes.append(Undefine(op, space, (expr.low(address), expr.low(address) + size)))
         elif op.row.pure and all(isinstance(result.type, ScalarType) for result in op.results):
             roles = [operand.name for operand in op.row.ins]
             args = [self.values[value][0] for role in roles for value in op.many(role)]
-            if op.name == "pto.castptr":  # A pointer's number is not its root.
-                args = list(self.values[op["source"]])
             for index, result in enumerate(op.results):
                 self._bind(op, result, (scalars.compute(op, args, index),))
         else:
@@ -220,7 +219,7 @@ class _Lowering:
                 shape = as_view(self.values[fifo.gm]).sizes if fifo.gm else ()
                 dims = entry.type.shape
                 sizes = [dim or (shape[i] if len(shape) == len(dims) else 1) for i, dim in enumerate(dims)]
-                self._bind(op, entry, dense_view(memory.number(counter), done * VIRTUAL, sizes))
+                self._bind(op, entry, dense_view(memory.gm_root(counter), done * VIRTUAL, sizes))
             else:
                 before = memory.tile(entry)[2:4] if rebound else ()
                 valid = before or (memory.optional(op, "valid_row"), memory.optional(op, "valid_col"))

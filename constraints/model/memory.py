@@ -26,7 +26,7 @@ from .handles import (
     window,
 )
 from .program import VIRTUAL, Access, Home
-from .regions import Region
+from .regions import Region, Span
 
 Environment = dict[Hashable, Handle]
 # MX scales lie in a memory of their own, at an address that follows their L0 tile. It is modelled as lying this far up.
@@ -48,11 +48,16 @@ class Memory:
         self.wandering: set[int] = set()  # Allocations whose handles pass round a loop.
         self._addresses = addresses
         self._numbers: dict[Hashable, int] = {}
+        self._roots: dict[Hashable, int] = {}
         self._owners: dict[int, Op] = {}
         self._spaces: dict[int, Space] = {}
+        self._enclosing: dict[Op, Span] = {}
 
     def number(self, owner: Hashable) -> int:
         return self._numbers.setdefault(owner, len(self._numbers) + 1)
+
+    def gm_root(self, owner: Hashable) -> int:
+        return self._roots.setdefault(owner, len(self._roots) + 1)
 
     def scalar(self, value: Value) -> Term:
         return self.values[value][0]
@@ -72,11 +77,14 @@ class Memory:
 
     def foreign(self, value: Value, sizes: list[Term]) -> Handle:
         """Memory that the caller owns, taken to overlap nothing else."""
-        type, number = value.type, self.number(value)
+        type = value.type
         if isinstance(type, ViewType):
-            return dense_view(number, 0, sizes)
+            return dense_view(self.gm_root(value), 0, sizes)
+        if isinstance(type, PointerType) and type.space is Space.GM:
+            return Pointer(self.gm_root(value), 0)
+        number = self.number(value)
         if isinstance(type, PointerType):
-            return Pointer(number, 0 if type.space is Space.GM else number * VIRTUAL + VIRTUAL // 2)
+            return Pointer(number, number * VIRTUAL + VIRTUAL // 2)
         return whole_tile(
             number, number * VIRTUAL, type.slot if isinstance(type, MultiTileType) else value.tile, *sizes
         )
@@ -88,7 +96,10 @@ class Memory:
         if name in ("alloc_tile", "alloc_multi_tile"):
             slot = type.slot if isinstance(type, MultiTileType) else op.results[0].tile
             size = slot.size + (slot_stride(slot) * (type.slots - 1) if isinstance(type, MultiTileType) else 0)
-            return whole_tile(*self.allocate(op, slot.space, self.optional(op, "addr"), size), slot, *valid)
+            tile = whole_tile(0, 0, slot, *valid)
+            if op.attrs.get("pto.view_semantics") == "subview":
+                tile, size = self._lowered_subview(op, tile)
+            return (*self.allocate(op, slot.space, self.optional(op, "addr"), size), *tile[2:])
         if name == "declare_tile":
             return self.foreign(op.results[0], [])
         if name == "multi_tile_get":
@@ -112,6 +123,10 @@ class Memory:
         if name == "castptr" and isinstance(type, PointerType):
             source_handle = self.values[op["source"]]
             return source_handle[:2] if len(source_handle) > 1 else Pointer(0, source_handle[0])
+        if name == "castptr" and isinstance(source := op["source"].type, PointerType):
+            root, offset = self.values[op["source"]]
+            is_known = source.space is not Space.GM and expr.high(offset) < VIRTUAL
+            return (offset if is_known else expr.opaque(root, offset),)
         if name == "make_tensor_view":
             return (*self.values[op["pointer"]], *map(self.scalar, (*op.many("shape"), *op.many("strides"))))
         if name == "partition_view" and isinstance(type, ViewType):
@@ -130,6 +145,23 @@ class Memory:
         start = window(parent, type, type.space, (row, col), (rows, cols)).start
         view = whole_tile(parent.home, start, result._replace(rows=rows, cols=cols), *valid)
         return view._replace(pitch=parent.pitch)
+
+    def _lowered_subview(self, op: Op, tile: Tile) -> tuple[Tile, int]:
+        """ptoas writes a subview as a tile of its parent's shape, at the parent's address plus an offset."""
+        type, total = op.results[0].tile, op["addr"].op
+        if total is not None and total.name == "arith.addi":
+            base = self.scalar(total["lhs"])
+            sizes = [home.size for home in self.homes.values() if home[:2] == (type.space, base)]
+            if sizes:
+                self._enclosing[op] = expr.low(base), expr.high(base) + max(sizes)
+        tile = tile._replace(
+            rows=expr.minimum(tile.valid_rows, tile.rows), cols=expr.minimum(tile.valid_cols, tile.cols)
+        )
+        return tile, min(type.size, footprint(tile, type, type.space).hull()[1])
+
+    def _extent(self, op: Op) -> Span:
+        _, address, size = self.homes[op]
+        return self._enclosing.get(op) or (expr.low(address), expr.high(address) + size)
 
     def bind_scale(self, op: Op) -> Tile:
         source = self.tile(op["src"])
@@ -186,7 +218,7 @@ class Memory:
         spans = [region.hull()]
         if not region.is_static:
             bounds = [(n * VIRTUAL, (n + 1) * VIRTUAL) for n in numbers if n and n not in self._owners]
-            bounds += [(expr.low(h.address), expr.high(h.address) + h.size) for h in map(self.homes.get, owners) if h]
+            bounds += map(self._extent, owners)
             if (
                 0 in numbers
                 or not bounds

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...frontend.ops.schema import LIBRARY, Work
+from ...frontend.ops.schema import LIBRARY, Work, ask
 from ...frontend.targets import Pipe, Space, Target
 from . import expr
 from .program import Access, Step
@@ -12,8 +12,18 @@ OVERRUN = "overrun"
 LONG_VECTOR_CHAIN = "long-vector-chain"
 LOAD_AFTER_LOAD = "load-after-load"
 FIXED_SCRATCH = "fixed-scratch"
-DISPUTED = frozenset({A5_MATMUL, OVERRUN, LONG_VECTOR_CHAIN, LOAD_AFTER_LOAD, FIXED_SCRATCH})
+SCALAR_TAIL = "scalar-tail"
+FIFO_SIGNAL = "fifo-signal"
+EMPTY_TILE = "empty-tile"
 RELIED_ON_BY_OUR_SYNC = frozenset({A5_MATMUL, OVERRUN})
+DISPUTED = RELIED_ON_BY_OUR_SYNC | {
+    LONG_VECTOR_CHAIN,
+    LOAD_AFTER_LOAD,
+    FIXED_SCRATCH,
+    SCALAR_TAIL,
+    FIFO_SIGNAL,
+    EMPTY_TILE,
+}
 UNDISPUTED = ""
 _LONG_CHAIN_BYTES = 16 * 256
 _LONG_MATMUL_FRACTALS = 10
@@ -26,21 +36,40 @@ def clashes(first: Access, second: Access) -> bool:
 
 def ordered_by(first: Step, a: Access, second: Step, b: Access, target: Target) -> str | None:
     """Why access `a` ends before the later `b` without any sync: UNDISPUTED, a disputed ordering, or None."""
+    reason = _ordered_by_pipe(first, a, second, b, target)
+    return EMPTY_TILE if reason is None and 0 in (*a.shape, *b.shape) else reason
+
+
+def _ordered_by_pipe(first: Step, a: Access, second: Step, b: Access, target: Target) -> str | None:
     if a.pipe is not b.pipe:
-        return None
+        if _is_scalar_tail(second, b, target):
+            return UNDISPUTED
+        return SCALAR_TAIL if _is_scalar_tail(first, a, target) else None
     if a.pipe in target.ordered_pipes:
         return UNDISPUTED
     if a.pipe is Pipe.M:
         if _accumulates_late(first, a, second, b):
             return UNDISPUTED
         return A5_MATMUL if target.name == "a5" else None
-    if first.op.name == second.op.name == "pto.tload":
+    names = first.op.name, second.op.name
+    if a.pipe is Pipe.MTE2 and all(name.startswith(("pto.tload", "pto.tpop")) for name in names):
         return LOAD_AFTER_LOAD
+    if a.pipe is Pipe.MTE1 and any(name.startswith(("pto.tpop", "pto.tfree")) for name in names):
+        return FIFO_SIGNAL
     if a.role == b.role == LIBRARY:
         return FIXED_SCRATCH
     if a.pipe is Pipe.V and first.position < second.position and _is_long_chain(first, a, second, b):
         return LONG_VECTOR_CHAIN
     return None
+
+
+def _is_scalar_tail(step: Step, access: Access, target: Target) -> bool:
+    """The access is a vector op's closing scalar loop, which the library starts by waiting for the vector pipe."""
+    return (
+        access.pipe is Pipe.S
+        and any(twin.pipe is Pipe.V and twin.role == access.role for twin in step.accesses)
+        and (Pipe.V, Pipe.S, 0) in ask(step.op.row.hidden_flags, step.op, target)
+    )
 
 
 def _accumulates_late(first: Step, a: Access, second: Step, b: Access) -> bool:

@@ -58,8 +58,8 @@ class Insertions:
     def close(self, body: Block) -> None:
         """Nothing may be in flight when a kernel returns."""
         *ops, end = body.ops
-        last = [*ops[-1:], *self._after[ops[-1]], *self._before[end]][-1]
-        if not (last.name == "pto.barrier" and last.attrs["pipe"] is Pipe.ALL):
+        tail = [*(new for op in ops[-1:] for new in (op, *self._after[op])), *self._before[end]]
+        if not (tail and tail[-1].name == "pto.barrier" and tail[-1].attrs["pipe"] is Pipe.ALL):
             self._before[end].append(_barrier(Pipe.ALL, end.location))
 
     def apply(self, body: Block) -> None:
