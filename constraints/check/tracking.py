@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..model import expr
 from ..model.expr import Expr, Term, Var
 from ..model.lower import ON_CUBE
-from ..model.program import Branch, Loop, Node, Step, Sync
+from ..model.program import Branch, Loop, Node, Step, Sync, walk
 
 MOST_CASES = 16
 
@@ -41,13 +41,27 @@ def address_atoms(step: Step) -> list[Expr]:
     return [atom for access in step.accesses if access.is_local for atom in atoms(access.region.start)]
 
 
+def _entry_tests(body: list[Node], inputs: list[Var]) -> list[Expr]:
+    guards = [
+        node.condition
+        for node in walk(body)
+        if isinstance(node, Branch)
+        and node.arms[0]
+        and all(isinstance(inner, Sync) for arm in node.arms for inner in arm)
+    ]
+    tests = [atom for guard in guards for atom in atoms(guard) if atom.variables <= set(inputs) and atom != ON_CUBE]
+    return [*[ON_CUBE] * (ON_CUBE in inputs), *dict.fromkeys(tests)][: 1 + (ON_CUBE in inputs)]
+
+
 class Tracking:
-    def __init__(self, body: list[Node], precision: Precision) -> None:
+    def __init__(self, body: list[Node], inputs: list[Var], precision: Precision) -> None:
         self.precision = precision
         self.splits: dict[int, list[Expr]] = {}  # By the id of a node: the terms to split on when it runs.
         self.heads: dict[int, list[Expr]] = {}  # By loop: the terms known at the start of each iteration.
         self.positions: dict[int, int] = {}  # By the id of a node: where it ends.
-        self.last_use: dict[Var, int] = {ON_CUBE: expr.LIMIT}
+        # Tests of the arguments that guard nothing but sync, and the kind of core: they split every run at its start.
+        self.at_entry = _entry_tests(body, inputs)
+        self.last_use = dict.fromkeys(expr.variables(*self.at_entry), expr.LIMIT)
         self._position = 0
         self._scan(body)
 
@@ -75,7 +89,7 @@ class Tracking:
             elif isinstance(node, Loop):
                 terms, inner, relevant = self._scan_loop(node)
                 found, matters = found + inner, matters or relevant
-            terms = [term for term in dict.fromkeys(terms) if self.precision.sync_guards or term == ON_CUBE]
+            terms = [term for term in dict.fromkeys(terms) if self.precision.sync_guards]
             self.splits[id(node)] = terms
             for variable in expr.with_definitions(*terms):
                 self.last_use[variable] = max(start, self.last_use.get(variable, 0))

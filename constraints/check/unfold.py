@@ -68,13 +68,14 @@ class Graph:
         self.segments = [Segment(0)]
         self.facts: dict[Segment, Facts] = {}
         self._program, self._solver = program, solver
-        self._tracking = Tracking(program.body, precision)
+        self._tracking = Tracking(program.body, program.inputs, precision)
         self._budget = 4 * len(self._tracking.positions) + _SPARE_INSTRUCTIONS
         self._joins: dict[object, Segment] = {}
         self._cases: dict[tuple[Facts, tuple[Term, ...]], list[tuple[int, ...]] | None] = {}
         self._resolved: dict[tuple[Step, Facts], Step] = {}
         self._seen: dict[Expr, set[int]] = {}
-        ends = self._run(program.body, [Path(self.segments[0], (), frozenset(), frozenset())])
+        starts = self._split([Path(self.segments[0], (), frozenset(), frozenset())], self._tracking.at_entry)
+        ends = self._run(program.body, starts)
         if not ends:
             raise Doubt(None, "no run reaches the end of the function, so a proof would be vacuous")
         for path in ends:
@@ -180,6 +181,8 @@ class Graph:
         for hidden in ask(step.op.row.hidden_flags, step.op, self._program.target):
             if Flag(*hidden) in path.up:
                 raise Doubt(step.op, f"{step.op.name} uses {Flag(*hidden)} itself, which may be up", path.facts)
+        if self._tracking.at_entry and not all(access.is_local for access in step.accesses):
+            terms = (*terms, *self._tracking.at_entry)
         if known := tuple([fact for fact in path.facts if fact[0] in terms]):
             if (step, known) not in self._resolved:
                 self._resolved[step, known] = _resolve(step, dict(known))
@@ -269,7 +272,8 @@ def _resolve(step: Step, known: dict[Expr, Term]) -> Step:
             spans = ((start, end),) if region.is_static else spans
             access = access._replace(region=region, spans=spans, part=access.part and access.part.map(fold))
         accesses.append(access)
-    return Step(step.op, accesses, step.scalars, step.context, step.position)
+    guards = *step.context.guards, *(expr.equal(term, value) for term, value in known.items())
+    return Step(step.op, accesses, step.scalars, step.context._replace(guards=guards), step.position)
 
 
 def _signal(sync: Sync, id: int, path: Path) -> Path:

@@ -16,6 +16,7 @@ class Disjointness:
         self.may_alias = may_alias
         self.solver = solver
         self._known: dict[tuple[Guarded, Guarded, int | None], bool] = {}
+        self._signs: dict[Term, dict[Expr, Term]] = {}
         self._shown: list[tuple[Guarded, Guarded, tuple[Term, ...]]] = []
 
     def apart(self, a: Access, where_a: Context | None, b: Access, where_b: Context, loop: int | None = None) -> bool:
@@ -43,13 +44,25 @@ class Disjointness:
         extra: tuple[Term, ...] = ()
         if loop is not None:
             earlier, extra = _in_earlier_iteration(earlier, loop)
-        gap = earlier[0].start - later[0].start
-        apart = _plainly_apart(gap, earlier[0], later[0])
+        naturals = {old: new for guard in later[1] for old, new in self._naturals(guard).items()}
+        first, second = earlier[0], later[0]
+        if naturals:
+            first, second = (region.map(lambda term: expr.substitute(term, naturals)) for region in (first, second))
+        gap = first.start - second.start
+        apart = _plainly_apart(gap, first, second)
         if not apart and gap != 0:
             apart = self.solver.refutes(_overlap_script(earlier, later, extra))
         if apart:
             self._shown.append((earlier, later, extra))
         return apart
+
+    def _naturals(self, guard: Term) -> dict[Expr, Term]:
+        """The arguments that a guard shows not to be negative, each with a stand-in that says so."""
+        if guard not in self._signs:
+            signed = [v for v in expr.variables(guard) if v.low < 0 < v.high and not v.loops]
+            refuted = [v for v in signed if expr.substitute(guard, {v: Var("negative", v.low, -1)}) == 0]
+            self._signs[guard] = {v: Var(f"natural_{v}", 0, v.high) for v in refuted}
+        return self._signs[guard]
 
     def obligations(self) -> list[Obligation]:
         return [Obligation("two accesses share no byte", _overlap_script(*claim)) for claim in self._shown]

@@ -11,7 +11,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...frontend.targets import Pipe, Space, Target
+from . import expr
 from .disjoint import Disjointness
+from .expr import Term
 from .orderings import UNDISPUTED, clashes, ordered_by
 from .program import Access, Step
 from .regions import Span, SpanIndex, members
@@ -39,6 +41,9 @@ class Hazards:
         self._target, self._disjoint = target, disjoint
         self._ageing: dict[int, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         self._cleared: dict[tuple[Step, int], int] = defaultdict(int)
+        self.earlier_laps: dict[int, int] = defaultdict(int)  # By loop: the tokens of its earlier iterations.
+        self._supposed: tuple[Term, ...] = ()
+        self.needed_supposition = False
         self._number(steps)
         self._find_rivals()
 
@@ -52,6 +57,7 @@ class Hazards:
             loops = () if access.region.is_static else step.context.loops
             self.tokens += [Token(step, access, loop) for loop in (None, *loops)]
             for depth, loop in enumerate(loops, 1):
+                self.earlier_laps[loop] |= 1 << first + depth
                 for age in (0, *range(depth + 1, len(loops) + 1)):
                     self._ageing[loop][depth - age] |= 1 << first + age
             mask = (1 << len(self.tokens)) - (1 << first)
@@ -84,6 +90,11 @@ class Hazards:
                 rivals &= ~self.of_pipe[access.pipe]
             if rivals:
                 self.demands[step].append(Demand(access, rivals))
+
+    def suppose(self, *facts: Term) -> None:
+        """From now on, conflicts are judged as if these held."""
+        self._supposed, self.needed_supposition = facts, False
+        self._cleared.clear()
 
     def ageing(self, loop: int) -> dict[int, int]:
         """The tokens that move when `loop` goes round, by how many bits they move up."""
@@ -120,7 +131,11 @@ class Hazards:
         context = None if token.access.region.is_static else earlier.context
         # Once its loop has ended, an access of any iteration is just one with an unknown counter.
         loop = token.loop if token.loop in step.context.loops else None
-        if self._disjoint.apart(token.access, context, access, step.context, loop):
+        here = step.context._replace(guards=(*step.context.guards, *self._supposed)) if self._supposed else step.context
+        if self._disjoint.apart(token.access, context, access, here, loop):
+            self.needed_supposition |= not expr.variables(*self._supposed).isdisjoint(
+                expr.variables(access.region.start, token.access.region.start)
+            )
             return True
         if reason is None or reason not in self.trusted:
             return False

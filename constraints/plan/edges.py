@@ -14,7 +14,7 @@ from ..model.program import Branch, Loop, Node, Step, Sync, blocks
 class Gap:
     """The place between two ops of a block. Its sets come first, then its waits, then its barriers."""
 
-    __slots__ = ("barriers", "index", "position", "sets", "stretch", "waits")
+    __slots__ = ("barriers", "index", "position", "rare_barriers", "sets", "stretch", "waits")
 
     def __init__(self, stretch: Stretch, index: int, position: int) -> None:
         self.stretch, self.index = stretch, index
@@ -22,6 +22,7 @@ class Gap:
         self.sets: list[Edge] = []
         self.waits: list[Edge] = []
         self.barriers: list[Pipe] = []
+        self.rare_barriers: list[Pipe] = []  # Only a negative argument needs these: see `clamps`.
 
 
 class Stretch:
@@ -64,7 +65,7 @@ class Edge:
     before any loop around them, and it is balanced whichever branches and trip counts follow.
     """
 
-    __slots__ = ("destination", "drain", "guess", "id", "prime", "set", "shared", "source", "wait")
+    __slots__ = ("destination", "drain", "guess", "id", "prime", "rare", "set", "shared", "source", "wait")
 
     def __init__(self, source: Pipe, destination: Pipe, set: Gap, wait: Gap) -> None:
         self.source, self.destination = source, destination
@@ -72,6 +73,7 @@ class Edge:
         self.prime, self.drain = set, wait  # The id is in use between these.
         self.guess = -1  # The accesses that it does not carry, until a sweep has passed its set.
         self.shared = False  # Moved or merged for lack of ids.
+        self.rare = False  # Only a negative argument needs it. Its set and wait are then in one gap.
         self.id = 0
         set.sets.append(self)
         wait.waits.append(self)

@@ -95,7 +95,7 @@ def _merge(crowd: list[Edge], edges: list[Edge]) -> bool:
 
     kept, dropped = min(pairs, key=harm)
     kept.move(max(kept.set, dropped.set, key=lambda g: g.index), min(kept.wait, dropped.wait, key=lambda g: g.index))
-    kept.shared = True
+    kept.shared, kept.rare = True, kept.rare and dropped.rare
     dropped.remove()
     edges.remove(dropped)
     return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from ...frontend.errors import Location
@@ -16,6 +17,7 @@ from ..model.expr import Expr, Term
 from ..model.hazards import Hazards
 from ..model.lower import ON_CUBE
 from ..model.program import Program, steps
+from .clamps import clamped_arguments, negative_test, none_negative
 from .edges import Edge, Gap, Outline
 from .event_ids import assign_ids
 from .rewrite import all_blocks
@@ -34,7 +36,8 @@ class Style(Enum):
 class Insertions:
     """Sync ops that are planned but not yet in the IR."""
 
-    def __init__(self) -> None:
+    def __init__(self, rare_test: Sequence[Op] = ()) -> None:
+        self._rare_test, self._has_rare = rare_test, False
         self.shared: set[Op] = set()  # Waits that are earlier than their ops need, for lack of ids.
         self.added: list[Op] = []
         self._before: dict[Op, list[Op]] = defaultdict(list)
@@ -55,6 +58,13 @@ class Insertions:
         else:
             self._before[following].append(op)
 
+    def rarely(self, ops: list[Op]) -> Op:
+        """The ops, under the test for a negative argument."""
+        self.added += ops
+        self._has_rare, where = True, ops[0].location
+        arms = [Block(ops=[*arm, make_op("scf.yield", where)]) for arm in (ops, [])]
+        return make_op("scf.if", where, regions=arms, condition=self._rare_test[-1].results[0])
+
     def close(self, body: Block) -> None:
         """Nothing may be in flight when a kernel returns."""
         *ops, end = body.ops
@@ -65,13 +75,20 @@ class Insertions:
     def apply(self, body: Block) -> None:
         for block in list(all_blocks(body)):
             block.ops = [new for op in block.ops for new in (*self._before.get(op, ()), op, *self._after.get(op, ()))]
+        if self._has_rare:
+            body.ops = [*self._rare_test, *body.ops]
 
 
 def plan_sync(
-    program: Program, disjoint: Disjointness, trusted: frozenset[str], style: Style = Style.FLAGS
+    program: Program,
+    disjoint: Disjointness,
+    trusted: frozenset[str],
+    style: Style = Style.FLAGS,
+    with_rare: bool = True,
 ) -> Insertions:
-    """What the program lacks, beside the sync that it has."""
-    insertions = Insertions()
+    """What the program lacks, beside the sync that it has. For timing, what only rare arguments need may be left out."""
+    clamped = clamped_arguments(program)
+    insertions = Insertions(negative_test(clamped, program.function.location))
     split = ON_CUBE in program.inputs
     for core in Core if split else (program.core or _evident_core(program),):
         known: dict[Expr, Term] = {ON_CUBE: int(core is Core.CUBE)} if split else {}
@@ -80,7 +97,13 @@ def plan_sync(
             for step, item in outline.items.items():
                 item.ancestry()[-1].before.barriers[:] = [Pipe.ALL] if step.accesses else []
         else:
-            Synthesis(outline, Hazards(outline.items, program.target, disjoint, trusted), core)
+            hazards = Hazards(outline.items, program.target, disjoint, trusted)
+            hazards.suppose(*[none_negative(program, clamped)] if clamped else [])
+            synthesis = Synthesis(outline, hazards, core)
+            synthesis.complete()
+            if hazards.needed_supposition and with_rare:
+                hazards.suppose()
+                synthesis.complete(rare=True)
         edges: dict[tuple[Pipe, Pipe], list[Edge]] = defaultdict(list)
         for edge in outline.edges():
             edges[edge.source, edge.destination].append(edge)
@@ -115,43 +138,53 @@ def _barrier(pipe: Pipe, location: Location) -> Op:
     return make_op("pto.barrier", location, {"pipe": pipe})
 
 
+def _signals(verb: str, edge: Edge, style: Style, location: Location) -> list[Op]:
+    flags = [(verb, edge.source, edge.destination)]
+    if style is Style.ACKNOWLEDGED:
+        flags.insert(verb == "wait", ("wait" if verb == "set" else "set", edge.destination, edge.source))
+    return [make_op(f"pto.{name}_flag", location, {"src": src, "dst": dst, "id": edge.id}) for name, src, dst in flags]
+
+
 def _emit(outline: Outline, edges: list[Edge], insertions: Insertions, core: Core | None, style: Style) -> None:
-    def signal(gap: Gap, name: str, flag: tuple[Pipe, Pipe, int], early: bool) -> Op:
-        op = make_op(f"pto.{name}_flag", _location(gap, early), dict(zip(("src", "dst", "id"), flag)))
-        insertions.add(gap, op, early, core)
-        return op
-
-    def raise_flag(gap: Gap, edge: Edge, early: bool) -> None:
-        if style is Style.ACKNOWLEDGED:
-            signal(gap, "wait", (edge.destination, edge.source, edge.id), early)
-        signal(gap, "set", (edge.source, edge.destination, edge.id), early)
-
-    def await_flag(gap: Gap, edge: Edge, early: bool) -> None:
-        op = signal(gap, "wait", (edge.source, edge.destination, edge.id), early)
-        if edge.shared:
-            insertions.shared.add(op)
-        if style is Style.ACKNOWLEDGED:
-            signal(gap, "set", (edge.destination, edge.source, edge.id), early)
-
-    answers = dict.fromkeys((e.destination, e.source, e.id) for e in edges if style is Style.ACKNOWLEDGED)
-    for answer in answers:
-        signal(outline.top.gaps[0], "set", answer, True)
     primes, drains = defaultdict(list), defaultdict(list)
     for edge in (edge for edge in edges if edge.is_carried):
         primes[edge.prime].append(edge)
         drains[edge.drain].append(edge)
-    for gap in outline.gaps:
+    # An answer is up whenever its flag is down, so it is primed and drained too.
+    answered = {(e.source, e.destination, e.id): e for e in edges if style is Style.ACKNOWLEDGED}.values()
+    for gap in outline.gaps if outline.top.items else ():
+        if not (
+            gap.sets
+            or gap.waits
+            or gap.barriers
+            or gap.rare_barriers
+            or primes[gap]
+            or drains[gap]
+            or gap.stretch is outline.top
+        ):
+            continue
+        above, below = _location(gap, True), _location(gap, False)
+        early = [_signals("wait", edge, style, above)[1] for edge in answered] if gap is outline.top.gaps[0] else []
         # A load that has to wait pays the longest start-up, so its flag goes first.
         for edge in sorted(gap.sets, key=lambda edge: edge.destination is not Pipe.MTE2):
-            raise_flag(gap, edge, True)
-        for edge in primes[gap]:
-            raise_flag(gap, edge, False)
+            early += [] if edge.rare else _signals("set", edge, style, above)
+        late = [op for edge in primes[gap] for op in _signals("set", edge, style, below)]
+        rare = []
         for edge in (*drains[gap], *gap.waits):
-            await_flag(gap, edge, False)
-        for pipe in [Pipe.ALL] if Pipe.ALL in gap.barriers else gap.barriers:
-            insertions.add(gap, _barrier(pipe, _location(gap, False)), False, core)
-    for answer in answers:
-        signal(outline.top.gaps[-1], "wait", answer, False)
+            waits = _signals("wait", edge, style, below)
+            insertions.shared.update(waits if edge.shared else ())
+            if edge.rare:
+                rare += _signals("set", edge, style, below) + waits
+            else:
+                late += waits
+        late += [_barrier(pipe, below) for pipe in ([Pipe.ALL] if Pipe.ALL in gap.barriers else gap.barriers)]
+        rare += [_barrier(pipe, below) for pipe in gap.rare_barriers]
+        late += [insertions.rarely(rare)] if rare else []
+        late += [_signals("set", edge, style, below)[0] for edge in answered] if gap is outline.top.gaps[-1] else []
+        for op in early:
+            insertions.add(gap, op, True, core)
+        for op in late:
+            insertions.add(gap, op, False, core)
 
 
 def _location(gap: Gap, early: bool) -> Location:

@@ -45,7 +45,11 @@ class Synthesis:
         self._wanted: Wanted | None = None
         self._changed = False
         self._around_loops = False
-        self._core = core
+        self._core, self._rare = core, False
+
+    def complete(self, rare: bool = False) -> None:
+        """Adds what is missing. What is `rare` goes in one piece just before the op that needs it."""
+        self._rare = rare
         if any(self._needs_full_barrier(source, destination) for source in self._pipes for destination in self._pipes):
             self._repair(self._needs_full_barrier)
         self._repair(self._flagged)
@@ -86,7 +90,7 @@ class Synthesis:
                 arrived = dict(state) if self._wanted else state
                 for edge in gap.waits:
                     self._wait(arrived, edge.destination, arrived.pop(edge, edge.guess))
-                for pipe in gap.barriers:
+                for pipe in (*gap.barriers, *gap.rare_barriers):
                     self._barrier(arrived, pipe)
                 try:
                     state = self._visit(item, arrived) if item else arrived
@@ -152,9 +156,11 @@ class Synthesis:
 
     def _protect(self, step: Step, item: Item, state: State, wanted: Wanted) -> None:
         """Adds sync for the latest conflict of the step, if it has any, and goes back to where that took effect."""
-        hazards, latest = self._hazards, None
+        hazards, latest, theirs = self._hazards, None, 0
+        if item.stretch.block is None:  # A callee has its own sync.
+            theirs = self._between(item.ancestry()[-1].before, item.ancestry()[-1].after)
         for index, (access, rivals) in enumerate(hazards.demands[step]):
-            if pending := state[access.pipe] & rivals:
+            if pending := state[access.pipe] & rivals & ~theirs:
                 for source in (pipe for pipe in self._pipes if wanted(pipe, access.pipe)):
                     bit = next(hazards.conflicts(step, index, pending & hazards.of_pipe[source]), None)
                     if bit is not None and (
@@ -169,23 +175,19 @@ class Synthesis:
         source, earlier, later = token.access.pipe, self._outline.items[token.step].ancestry(), item.ancestry()
         first, second = [(a, b) for a, b in zip(earlier, later) if a.stretch is b.stretch][-1]
         carrier = next((a for a in later if isinstance(a.node, Loop) and a.node.number == token.loop), None)
+        # A barrier goes as late as it can, but not into a loop that does not carry the conflict.
+        late = next((a for a in later[later.index(second) :] if isinstance(a.node, Loop)), later[-1]).before
         if not self._flagged(source, destination):
-            # A barrier goes as late as it can, but not into a loop that does not carry the conflict.
-            below = later[later.index(second) :]
-            gap = next((a for a in below if isinstance(a.node, Loop)), below[-1]).before
-            barrier = source if source is destination else Pipe.ALL
-            assert barrier not in gap.barriers or first is second, "a barrier did not order its conflict"
-            gap = later[-1].before if barrier in gap.barriers else gap
-            gap.barriers.append(barrier)
-            return gap
+            (late.rare_barriers if self._rare else late.barriers).append(source if source is destination else Pipe.ALL)
+            return late
         start = first.after
         if first.index < second.index and carrier and carrier is not second and carrier.node.op.name == "scf.for":
             # Only earlier iterations conflict, so the set need not wait for this one's op.
             start, second = carrier.inner[0].gaps[0], later[later.index(carrier) + 1]
-        wait = second.before
+        start, wait = (late, late) if self._rare else (start, second.before)
         is_carried = wait.index < start.index
         twins = (e for e in wait.waits if (e.source, e.destination, e.is_carried) == (source, destination, is_carried))
-        edge = next(twins, None)
+        edge = None if self._rare else next(twins, None)
         if edge and not is_carried and edge.set.index < start.index:
             edge.remove()
             edge = None
@@ -195,6 +197,7 @@ class Synthesis:
             edge.remove()
             self._carried[wait.stretch.loops[0]].remove(edge)
         edge = Edge(source, destination, start, wait)
+        edge.rare = self._rare
         known = self._known[start][source] & ~self._hazards.of_pipe[source] if start in self._known else -1
         if is_carried:
             outermost, innermost = wait.stretch.loops[0], wait.stretch.loops[-1]
@@ -206,7 +209,10 @@ class Synthesis:
                 known | self._between(start, outermost.after) | self._between(outermost.before, innermost.before)
             )
         else:
-            edge.guess = known | (self._between(start, wait) if start is not wait else 0)
+            lapped = sum(
+                self._hazards.earlier_laps[a.node.number] for a in wait.stretch.loops if isinstance(a.node, Loop)
+            )
+            edge.guess = known | self._between(start, wait) & ~lapped
         edge.guess &= ~(1 << bit)
         return wait
 
