@@ -43,7 +43,7 @@ def build_runtime(directory: Path) -> Path:
 
 
 def record(sources: list[str], runtime: Path, sync: bool = True, addresses: bool = True) -> list[dict[str, list[str]]]:
-    """For each source, the calls of each run: every function, as each kind of core, on several argument values."""
+    """For ours and perhaps theirs, the calls of each run: every function, as each kind of core, on several argument values."""
     with tempfile.TemporaryDirectory() as directory:
         program = Path(directory, "kernel")
         command = [*COMPILE, "-fmax-errors=1", "-x", "c++", "-", "-x", "none", str(runtime), "-o", str(program)]
@@ -114,11 +114,11 @@ def _program(sources: list[str]) -> str:
     """One translation unit with each source once per kind of core, so that they share template instances."""
     lines = ['#include "pto/pto-inst.hpp"', *_declarations(re.sub(r"//.*", "", "\n".join(sources)))]
     runs = []
-    for side, source in enumerate(sources):
+    for side, (label, source) in enumerate(zip(("ours", "theirs"), sources)):
         names = [function["name"] for function in _functions(source) if function["end"] != ";"]
         body = _FUNCTION.sub(_define_external, source).replace('\nextern "C" ', "\n")
         for core in CORES if "__DAV_" in "".join(sources) else CORES[:1]:
             scope = f"side{side}{core}kernel"
-            lines += [f"#define {core}", f"namespace {scope} {{", f'#line 1 "side{side}"', body, "}", f"#undef {core}"]
+            lines += [f"#define {core}", f"namespace {scope} {{", f'#line 1 "{label}"', body, "}", f"#undef {core}"]
             runs += [f'if (side == {side}) rec::run<&{scope}::{name}>("{name} on {core}");' for name in names]
     return "\n".join([*lines, "void run_side(int side) {", *runs, "}"])

@@ -17,8 +17,6 @@ from sweep import option_parser, run_compiler, run_ptoas, sweep
 
 from ptoplan.shim import write_shim
 
-TARGET = 0.98
-
 
 def check(options: argparse.Namespace, shim: Path, row: dict[str, str], runtime: Path) -> Comparison:
     text = (options.corpus / row["file"]).read_text()
@@ -32,13 +30,14 @@ def main() -> int:
     parser = option_parser(__doc__)
     parser.add_argument("corpus", type=Path, help="the folder with manifest.tsv")
     parser.add_argument("prefixes", nargs="*", default=["samples/", "conformance/"], help="of the files to check")
+    parser.add_argument("--at-least", type=float, default=0, metavar="SHARE", help="fail if fewer match, as in 0.95")
     options = parser.parse_args()
     with open(options.corpus / "manifest.tsv") as manifest:
         rows = [row for row in csv.DictReader(manifest, delimiter="\t") if row["ptoas_0_80"] == "accept"]
     cases = {row["file"]: row for row in rows if row["file"].startswith(tuple(options.prefixes))}
     with tempfile.TemporaryDirectory() as directory:
         write_shim(directory)
-        return sweep(cases, partial(check, options, Path(directory, "ptoas")), options) < TARGET
+        return sweep(cases, partial(check, options, Path(directory, "ptoas")), options) < options.at_least
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import hashlib
 import random
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -56,11 +57,13 @@ def run_ptoas(options: argparse.Namespace, flags: Sequence[str], text: str) -> s
     return cpp
 
 
-def _attempt(check: Callable[[Case, Path], Comparison], runtime: Path, case: Case) -> Comparison:
+def _attempt(check: Callable[[Case, Path], Comparison], runtime: Path, case: Case) -> tuple[str, Comparison]:
     try:
-        return check(case, runtime)
+        comparison = check(case, runtime)
     except (PtoplanError, Refused, BuildError) as error:
-        return Comparison(0, str(error).partition("\n")[0])
+        verdict = "do not build" if isinstance(error, BuildError) else "are refused"
+        return verdict, Comparison(0, str(error).partition("\n")[0])
+    return "differ" if comparison.difference else "match", comparison
 
 
 def sweep(cases: dict[str, Case], check: Callable[[Case, Path], Comparison], options: argparse.Namespace) -> float:
@@ -68,13 +71,14 @@ def sweep(cases: dict[str, Case], check: Callable[[Case, Path], Comparison], opt
     names = sorted(random.Random(0).sample(sorted(cases), min(options.sample or len(cases), len(cases))))
     if not names:
         raise SystemExit("no kernels to check")
-    matches = calls = 0
+    verdicts, calls = Counter[str](), 0
     with tempfile.TemporaryDirectory() as directory, ProcessPoolExecutor(options.jobs) as pool:
         outcomes = pool.map(partial(_attempt, check, build_runtime(Path(directory))), [cases[name] for name in names])
-        for name, outcome in zip(names, tqdm(outcomes, total=len(names), disable=None)):
+        for name, (verdict, outcome) in zip(names, tqdm(outcomes, total=len(names), disable=None)):
             calls += outcome.calls
-            matches += not outcome.difference
+            verdicts[verdict] += 1
             if outcome.difference:
                 tqdm.write(f"{name}: {outcome.difference}")
-    print(f"{matches} of {len(names)} kernels match ({matches / len(names):.1%}); {calls} calls compared")
-    return matches / len(names)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    print(f"{len(names)} kernels: {tally}; {calls} calls compared")
+    return verdicts["match"] / len(names)

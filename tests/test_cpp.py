@@ -246,6 +246,15 @@ def test_subviews_and_slots_get_their_bytes_and_their_parents_pitch(calls):
     assert "Tile<TileType::Vec, float, 16, 64, BLayout::RowMajor, 4, 16," in source
 
 
+def test_a_subview_of_one_row_needs_no_pitch():
+    source = cpp("""func.func @f(%tile: !T) {
+      %row = pto.subview %tile[%c3, %c8] sizes [1, 16] : !T -> !pto.tile_buf<vec, 1x16xf32>
+      pto.tprint ins(%row : !pto.tile_buf<vec, 1x16xf32>)
+      return }""")
+    assert "Tile<TileType::Vec, float, 1, 16," in source
+    assert f"TASSIGN(row, (uint64_t)((int64_t)tile.data() + {(3 * 64 + 8) * 4}));" in source
+
+
 @pytest.mark.parametrize(
     ("shape", "strides", "tile", "layout"),
     [

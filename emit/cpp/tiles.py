@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from ...frontend.errors import InputError
 from ...frontend.ir import Op, Value
-from ...frontend.layout import element_strides, slot_stride
+from ...frontend.layout import element_strides, physical_type, slot_stride
 from ...frontend.ops.schema import Call, ask
 from ...frontend.targets import Space
 from ...frontend.types import INDEX, MultiTileType, PointerType, ScalarType, TileType
@@ -70,11 +70,9 @@ def _subview(w: Writer, op: Op) -> None:
     assert parent
     strides = element_strides(parent)
     steps = [times(w.index(at), stride, parent.dtype.size) for at, stride in zip(op.many("offsets"), strides)]
-    # The library takes the pitch from the shape.
-    type = child if element_strides(child) == strides else child._replace(rows=parent.rows, cols=parent.cols)
     start = w.bound[op["source"]].address
     address = plus(f"(int64_t){w[op['source']]}.data()" if start is None else start, *steps)
-    _place(w, op, address, valid_shape(w, op, child), type)
+    _place(w, op, address, valid_shape(w, op, child), physical_type(parent, child))
     if start is None:
         rebound(w, op.results[0])
 

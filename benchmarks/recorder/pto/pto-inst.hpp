@@ -72,6 +72,7 @@ template <class T>
 void show(const T &value) {
   type<T>();
   if constexpr (requires { value.show(); }) value.show();
+  else if constexpr (requires { value->show(); }) value->show();
   else if constexpr (requires { *value; }) address((uint64_t)value);
   else if constexpr (__is_enum(T)) integer((int64_t)value);
   else if constexpr (is_float<T>) real((double)value);
