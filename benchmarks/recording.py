@@ -43,7 +43,7 @@ def build_runtime(directory: Path) -> Path:
 
 
 def record(sources: list[str], runtime: Path, sync: bool = True, addresses: bool = True) -> list[dict[str, list[str]]]:
-    """For ours and perhaps theirs, the calls of each run: every function, as each kind of core, on several argument values."""
+    """For one or two sources, the calls of each run: every function, as each kind of core, on several arguments."""
     with tempfile.TemporaryDirectory() as directory:
         program = Path(directory, "kernel")
         command = [*COMPILE, "-fmax-errors=1", "-x", "c++", "-", "-x", "none", str(runtime), "-o", str(program)]

@@ -6,7 +6,8 @@ import struct
 import pytest
 from recording import build_runtime, compare, record
 
-from ptoplan.emit.cpp import HANDLERS, print_cpp, tiles
+from ptoplan.emit.cpp import HANDLERS, print_cpp
+from ptoplan.emit.cpp.calls import write_calls
 from ptoplan.frontend.errors import InputError
 from ptoplan.frontend.normalize import normalize
 from ptoplan.frontend.ops import ROWS
@@ -77,7 +78,7 @@ def printed(calls, body):
 
 def test_every_op_can_be_written():
     terminators = {"func.return", "scf.yield", "scf.condition"}
-    by_table = {name for name, handler in HANDLERS.items() if handler is tiles.write_calls}
+    by_table = {name for name, handler in HANDLERS.items() if handler is write_calls}
     assert {name for name in by_table if not all(row.cpp for row in ROWS[name])} == terminators
     assert HANDLERS.keys() == ROWS.keys()
 
@@ -217,13 +218,13 @@ def test_awkward_names_stay_apart(calls):
 
 
 def test_only_function_names_that_cpp_cannot_have_are_changed(calls):
-    names = ["for", "v_for", '"a */ b"', "FFN", "TLOAD"]
+    names = ["for", "v_for", '"a */ b"', "FFN", "TLOAD", "__gm__", "matmul_t"]
     callees = "".join(f"func.func private @{name}() {{\npto.barrier <PIPE_ALL>\nreturn }}\n" for name in names)
     caller = "".join(f"func.call @{name}() : () -> ()\n" for name in names)
     source = cpp(f"func.func @top() attributes {{pto.entry}} {{\n{caller}return }}\n{callees}")
     assert len(calls(source, "top")) == len(names)
     assert 'extern "C" __global__ AICORE void top()' in source
-    assert " FFN()" in source and " v_for()" in source
+    assert all(f" {name}()" in source for name in ("FFN", "v_for", "matmul_t"))
     assert "static AICORE void" not in source  # PyPTO would make that `static static`.
 
 
@@ -299,6 +300,34 @@ def test_only_the_first_a5_vector_core_uses_an_unsplit_fifo(calls, split, second
     assert calls(source, "producer") == ["TPipe gm 0 local 64 local 0"]
     assert calls(source, "consumer", "VEC")[3].startswith("TPOP")
     assert any(call.startswith("TPOP") for call in calls(source, "consumer", "VEC", seed=3)) == second_core_pops
+
+
+@pytest.mark.parametrize(("then", "is_kept"), [("", False), ("%to", True), ("%twin", True), ("%from", False)])
+def test_a_move_onto_its_own_bytes_is_dropped_where_ptoas_drops_it(then, is_kept):
+    allocs = "".join(f"%{name} = pto.alloc_tile addr = %at0 : !T\n" for name in ("from", "to", "twin"))
+    use = then and f"pto.tprint ins({then} : !T)"
+    source = cpp(f"func.func @f() {{\n{allocs}pto.tmov ins(%from : !T) outs(%to : !T)\n{use}\nreturn }}")
+    assert ("TMOV" in source) == is_kept
+
+
+def test_fp4_pairs_are_counted_singly_in_a_transfer(calls):
+    tile, view = "!pto.tile_buf<vec, 8x32x!pto.f4E2M1x2>", "!pto.partition_tensor_view<8x32x!pto.f4E2M1x2>"
+    text = f"func.func @f(%t: {tile}, %v: {view}) {{\npto.tload ins(%v : {view}) outs(%t : {tile})\nreturn }}"
+    # The argument's strides are all 1.
+    assert re.fullmatch(r"TLOAD local \d+ 8 64 gm .* 8 2 64 1", calls(cpp(text, "a5"), "f")[0])
+
+
+def test_a_window_of_mx_scales_starts_at_its_block(calls):
+    view, part = "!pto.tensor_view<?x?x!pto.f8E8M0>", "!pto.partition_tensor_view<16x4x!pto.f8E8M0>"
+    tile = "!pto.tile_buf<mat, 16x4x!pto.f8E8M0, slayout=row_major, fractal=32>"
+    text = f"""func.func @f(%p: !pto.ptr<!pto.f8E8M0>, %t: {tile}) {{
+      %v = pto.make_tensor_view %p, shape = [%c64, %c8], strides = [%c8, %c1] : {view}
+      %w = pto.partition_view %v, offsets = [%c32, %c4], sizes = [%c16, %c4] : {view} -> {part}
+      pto.tload ins(%w : {part}) outs(%t : {tile})
+      return }}"""
+    source = cpp(text, "a5")
+    assert "BaseShape2D<float8_e8m0_t, 64, 8, pto::Layout::MX_A_ZZ>" in source
+    assert int(re.search(r"gm (\d+)", calls(source, "f")[0])[1]) % 4096 == 32 * 8 + 4 * 16
 
 
 MIXED = """func.func @f(%p: !P, %m: !pto.tile_buf<mat, 16x64xf32>, %t: !T) {{

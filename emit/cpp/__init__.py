@@ -6,11 +6,11 @@ from graphlib import TopologicalSorter
 
 from ...frontend.ir import Function, Module
 from ...frontend.ops import ROWS
-from . import comm, control, fifos, memory, scalars, sync, tiles, views
+from . import calls, comm, control, fifos, memory, scalars, sync, tiles, views
 from .writer import File, Handler, Statement, Writer, without_unused
 
-HANDLERS: dict[str, Handler] = dict.fromkeys(ROWS, tiles.write_calls)
-for _part in (comm, control, fifos, memory, scalars, sync, tiles, views):
+HANDLERS: dict[str, Handler] = dict.fromkeys(ROWS, calls.write_calls)
+for _part in (calls, comm, control, fifos, memory, scalars, sync, tiles, views):
     HANDLERS |= _part.HANDLERS
 _PREAMBLE = '#include "pto/pto-inst.hpp"\nusing namespace pto;'
 

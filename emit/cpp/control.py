@@ -183,35 +183,37 @@ def _specifiers(w: Writer, result: str) -> str:
     return 'extern "C" AICORE' if function.attrs.get("pto.visibility") == "external" else "AICORE"
 
 
+def _body(w: Writer, result_type: str) -> list[str]:
+    body, core = w.function.body, w.function.core
+    end = body.ops[-1]
+    returned = end.get("values")
+    answer = w.names.variable("result") if returned else ""
+    if returned:
+        # The other kind of core skips the body, and still has to return something.
+        w.line(f"{result_type} {answer}{'(nullptr)' if isinstance(returned.type, ViewType) else '{}'};")
+    with _on_core(w, core, body) if core else nullcontext():
+        w.body(body)
+        if returned:
+            as_declared = returned if w.bound[returned].view else Value("result", returned.type)
+            w.line(f"{answer} = {_passed(w, end, returned, as_declared)};")
+    if not w.statements or not w.statements[-1].text.lstrip().startswith("#endif"):
+        _flush_scalar_stores(w)
+    w.line(f"return {answer};" if returned else "return;")
+    return without_unused(w.statements)
+
+
 def write_function(w: Writer) -> str:
     function, body = w.function, w.function.body
     if len(function.result_types) > 1:
         raise InputError(function.location, f"@{function.name} has several results, and C++ can return only one")
     returned = body.ops[-1].many("values") if body.ops else [Value("result", type) for type in function.result_types]
     result = _full_type(w, returned[0]) if returned else "void"
-    head, types = (
-        f"{_specifiers(w, result)} {result} {w.file.functions[function.name]}",
-        [_full_type(w, arg) for arg in body.args],
-    )
+    head = f"{_specifiers(w, result)} {result} {w.file.functions[function.name]}"
+    types = [_full_type(w, arg) for arg in body.args]
     if not body.ops:
         return call(head, types) + ";"
-    end = body.ops[-1]
-    names = [_bind(w, end, arg, w.names.variable(arg.name)).text for arg in body.args]
-    # The other kind of core skips the body, and still has to return something.
-    answer = w.names.variable("result") if returned and function.core else ""
-    if answer:
-        w.line(f"{result} {answer}{'(nullptr)' if isinstance(returned[0].type, ViewType) else '{}'};")
-    with _on_core(w, function.core, body) if function.core else nullcontext():
-        w.body(body)
-        values = [
-            _passed(w, end, value, value if w.bound[value].view else Value("result", value.type)) for value in returned
-        ]
-        if answer:
-            w.line(f"{answer} = {values[0]};")
-    if not w.statements or not w.statements[-1].text.lstrip().startswith("#endif"):
-        _flush_scalar_stores(w)
-    w.line(f"return {answer or values[0]};" if returned else "return;")
-    return "\n".join([call(head, map("{} {}".format, types, names)) + " {", *without_unused(w.statements), "}"])
+    names = [_bind(w, body.ops[-1], arg, w.names.variable(arg.name)).text for arg in body.args]
+    return "\n".join([call(head, map("{} {}".format, types, names)) + " {", *_body(w, result), "}"])
 
 
 HANDLERS: dict[str, Handler] = {

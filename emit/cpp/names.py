@@ -28,7 +28,8 @@ _LIBRARY = """
     set_mask_norm set_vector_mask std trap wait_flag wait_flag_dev wait_intra_block
 """
 _RESERVED = frozenset((_KEYWORDS + _MACROS_AND_BUILTINS + _LIBRARY).split())
-_RESERVED_PATTERN = re.compile(r"__|_[A-Z]|PIPE_|EVENT_ID|ptoplan_|\d|$|\w*_t$")
+_LIBRARY_TYPES = r"(u?int\w*|[a-z]*float\d\w*|w?char\d*|size|event|pipe|cache_line|mem_dsb|\w+Mode)_t$"
+_RESERVED_PATTERN = re.compile(rf"__\w*__$|__builtin|_[A-Z]|PIPE_|EVENT_ID|ptoplan_|\d|$|{_LIBRARY_TYPES}")
 # Macros are in capitals, but for those of <signal.h>.
 _MAY_BE_MACRO = re.compile(r"[A-Z_]|s[ia]_|sigev_")
 
@@ -52,7 +53,7 @@ class Names:
     def unique(self, wanted: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9_]", "_", wanted)
         if _is_reserved(stem):
-            stem = "v" + stem if stem[:1].isdigit() else "v_" + stem.lstrip("_") + "_" * stem.endswith("_t")
+            stem = "v" + stem if stem[:1].isdigit() else "v_" + stem.lstrip("_")
         name = stem
         while name in self.taken:
             self.repeats[stem] = self.repeats.get(stem, 1) + 1

@@ -1,18 +1,15 @@
-"""Tile handles, and the ops that the op table describes as calls."""
+"""Tile handles: their declarations, addresses and valid shapes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from ...frontend.errors import InputError
 from ...frontend.ir import Op, Value
 from ...frontend.layout import element_strides, physical_type, slot_stride
-from ...frontend.ops.schema import Call, ask
 from ...frontend.targets import Space
-from ...frontend.types import INDEX, MultiTileType, PointerType, ScalarType, TileType
-from . import spelling, views
-from .scalars import typed
+from ...frontend.types import MultiTileType, PointerType, TileType
+from . import spelling
 from .writer import Binding, Handler, Index, Writer, call, plus, times
 
 
@@ -103,92 +100,6 @@ def _data(w: Writer, op: Op) -> None:
     w.define(op, f"{'' if is_same else f'({w.type_name(op, type)})'}{w[tile]}.data()")
 
 
-class _TypeText(str):
-    """An operand's C++ type in a template argument."""
-
-    dtype = ""
-
-
-def _type_text(w: Writer, values: Sequence[Value], first: Binding) -> _TypeText:
-    text = _TypeText(", ".join([first.type, *(w.bound[value].type for value in values[1:])]))
-    element = getattr(values[0].type, "dtype", values[0].type)
-    text.dtype = spelling.scalar(element) if isinstance(element, ScalarType) else ""
-    return text
-
-
-def write_calls(w: Writer, op: Op) -> None:
-    _write_calls(w, op, {})
-
-
-def _transfer(w: Writer, op: Op) -> None:
-    view, tile = ("src", "dst") if op.name == "pto.tload" else ("dst", "src")
-    type = op[tile].tile
-    _write_calls(w, op, {view: views.in_fp4_elements(w, op[view], type.space)} if spelling.is_fp4(type.dtype) else {})
-
-
-def _move(w: Writer, op: Op) -> None:
-    if not _is_idle(w, op):
-        write_calls(w, op)
-
-
-def _is_idle(w: Writer, move: Op) -> bool:
-    """ptoas drops a plain move onto its own handle, and one onto its own address that nothing goes on to use."""
-    source, destination = w.bound[move["src"]], w.bound[move["dst"]]
-    is_plain = all(move.attrs.get(attr.name, attr.default) == attr.default for attr in move.row.attrs)
-    type = move["src"].tile
-    if (
-        not is_plain
-        or len(move.operands) > 2
-        or move["dst"].type != type
-        or (type.dtype.is_float and type.dtype.bits == 8)
-    ):
-        return False
-    if source.text == destination.text or not isinstance(source.address, int) or source.address != destination.address:
-        return source.text == destination.text
-    is_later = False
-    for op in w.function.body.walk():
-        for value in () if op is move else op.uses():
-            address = value.op.get("addr") if value.op and value.op.name == "pto.alloc_tile" else None
-            is_twin = (
-                address
-                and address.constant == source.address
-                and (value.tile.space, value.tile.size) == (type.space, type.size)
-            )
-            if value is move["dst"] or (is_later and is_twin and value is not move["src"]):
-                return False
-        is_later |= op is move
-    return True
-
-
-def _write_calls(w: Writer, op: Op, replaced: dict[str, Binding]) -> None:
-    calls: tuple[Call, ...] = ask(op.row.cpp, op, w.target)
-    if not calls:
-        raise InputError(op.location, f"ptoplan cannot write {op.name} as C++")
-    bindings = {role: w.bound[op[role]] for role in op.operands} | replaced
-    texts = {role: binding.text for role, binding in bindings.items()}
-    types = {role: _type_text(w, op.many(role), binding) for role, binding in bindings.items()}
-    variables: tuple[str, ...] = ask(op.row.cpp_locals, op, w.target)
-    with w.braces() if variables else nullcontext():
-        for declaration in variables:
-            w.line(declaration.format_map(texts) + ";")
-        for function, parameters, template in calls:
-            args = [arg for parameter in parameters for arg in _arguments(w, op, parameter, texts)]
-            text = call(function.format_map(texts), args, [part.format_map(types) for part in template])
-            if op.results:
-                w.define(op, text)
-            else:
-                w.line(text + ";")
-
-
-def _arguments(w: Writer, op: Op, parameter: str, texts: dict[str, str]) -> list[str]:
-    if all(operand.name != parameter for operand in (*op.row.ins, *op.row.outs)):
-        return [parameter.format_map(texts)]
-    values = op.many(parameter)
-    if len(values) == 1 and not isinstance(values[0].type, ScalarType):
-        return [texts[parameter]]
-    return [w[value] if value.type == INDEX else typed(w, value) for value in values]
-
-
 HANDLERS: dict[str, Handler] = {
     "pto.alloc_tile": _alloc,
     "pto.alloc_multi_tile": lambda w, op: None,
@@ -205,7 +116,4 @@ HANDLERS: dict[str, Handler] = {
     "pto.tile_valid_rows": _valid_sizes("GetValidRow"),
     "pto.tile_valid_cols": _valid_sizes("GetValidCol"),
     "pto.tile_buf_addr": _data,
-    "pto.tload": _transfer,
-    "pto.tstore": _transfer,
-    "pto.tmov": _move,
 }
