@@ -209,6 +209,18 @@ def test_carried_values_change_all_at_once(calls):
     assert printed(calls, body) == ["29", "17"]
 
 
+def test_a_tile_that_a_loop_only_passes_on_stays_one_handle(calls):
+    source = cpp("""func.func @f(%n: index) {
+      %tile = pto.alloc_tile addr = %at0 valid_row = %c1 valid_col = %c1 : !D
+      %same = scf.for %i = %c0 to %n step %c1 iter_args(%carried = %tile) -> (!D) {
+        pto.set_validshape %tile, %c8, %c16 : !D
+        scf.yield %carried : !D
+      }
+      pto.tprint ins(%same : !D)
+      return }""")
+    assert calls(source, "f") == ["TPRINT local 0 8 16"]
+
+
 def test_awkward_names_stay_apart(calls):
     names = ["int", "v_int", "half", "TADD", "EOF", "errno", "a.b", "a_b", "a$b", "0", "v0", "__gm__", "f", "int64_t"]
     names += ["set_flag", "Tensor", "_", "pto", "cce", "linux", "M_PI", "a_b_2", "PIPE_V", "_t"]

@@ -72,8 +72,11 @@ def _share(w: Writer, values: Sequence[Value], sources: Sequence[Value]) -> None
 def _for(w: Writer, op: Op) -> None:
     body = op.regions[0]
     counter, *carried = body.args
-    for value, first in zip(carried, op.many("inits")):
-        _variable(w, op, value, first)
+    for value, first, last in zip(carried, op.many("inits"), body.ops[-1].many("values")):
+        if isinstance(value.type, TileType) and last is value:
+            w.bound[value] = w.bound[first]  # As in ptoas, it is then the same handle and not a copy.
+        else:
+            _variable(w, op, value, first)
     name, type, *_ = _bind(w, op, counter, w.names.variable(counter.name))
     with w.braces(f"for ({type} {name} = {w[op['lower']]}; {name} < {w[op['upper']]}; {name} += {w[op['step']]})"):
         _assign(w, w.body(body), carried)
