@@ -86,9 +86,7 @@ class Planner:
             return
         from .plan.search import Search  # A kernel with all its addresses needs none of the planner.
 
-        search = Search(
-            source, self._module, options, self._disjoint, lambda draft: self._synchronised(draft, with_rare=False)[0]
-        )
+        search = Search(source, self._module, options, self._disjoint, self._trusted)
         if only_scratch and not options.replan:
             yield search.around_given()
         else:
@@ -105,15 +103,13 @@ class Planner:
     def _is_proved(self, program: Program) -> bool:
         return isinstance(prove(program, self._trusted, self._disjoint), Proof)
 
-    def _synchronised(
-        self, draft: Draft, style: Style = Style.FLAGS, with_rare: bool = True
-    ) -> tuple[Program, Insertions]:
+    def _synchronised(self, draft: Draft, style: Style) -> tuple[Program, Insertions]:
         """A copy of the draft's function with its addresses and sync written in."""
         function = draft.placed.function
         with in_order(draft.stages.order):
             insertions = Insertions()
             if self._options.sync:
-                insertions = plan_sync(draft.placed, self._disjoint, self._trusted, style, with_rare)
+                insertions = plan_sync(draft.placed, self._disjoint, self._trusted, style)
                 if not function.private or any(
                     a.pipe is not Pipe.S for s in steps(draft.placed.body) for a in s.accesses
                 ):

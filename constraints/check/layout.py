@@ -19,7 +19,11 @@ _INPUT_ALIGNMENT = ALIGNMENT | {Space.ACC: 64}
 def check_layout(program: Program, disjoint: Disjointness) -> set[tuple[Op, str]]:
     """Raises on a broken rule. Returns what had to be assumed, by the source op that needs it."""
     assumed = set()
+    used = {home for step in steps(program.body) for access in step.accesses for home in access.homes}
     for op, home in program.homes.items():
+        capacity = program.target.capacity[home.space]
+        if op.results and op not in used and home.size > capacity:  # The planner explains this for tiles in use.
+            raise InputError(op.location, f"{op.results[0]} needs {home.size} bytes, and {home.space} has {capacity}")
         if op.results and not _check_home(op, home, program):
             assumed.add((op.origin, RUN_TIME_ADDRESSES))
     for step in steps(program.body):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import accumulate
+from math import gcd
+
 from . import expr, smt
 from .expr import Expr, Term, Var
 from .program import Access, Context
@@ -84,17 +87,21 @@ def _in_earlier_iteration(guarded: Guarded, loop: int) -> tuple[Guarded, tuple[T
 
 
 def _plainly_apart(gap: Term, first: Region, second: Region) -> bool:
-    """Interval arithmetic on the gap between the starts, also modulo a stride that both share."""
+    """Interval arithmetic on the gap between the starts, also modulo each stride and each step of the gap."""
     (first_low, first_high), (second_low, second_high) = first.reach(), second.reach()
     if expr.low(gap) + first_low >= second_high or expr.high(gap) + first_high <= second_low:
         return True
-    stride = max([dim[1] for dim in first.dims[:1] + second.dims[:1] if isinstance(dim[1], int)], default=0)
-    if stride <= 0:
-        return False
-    inner = [r._replace(dims=r.dims[1:]) if r.dims and r.dims[0][1] == stride else r for r in (first, second)]
-    (first_low, first_high), (second_low, second_high) = inner[0].reach(), inner[1].reach()
-    column = expr.modulo(gap, stride)
-    return expr.low(column) + first_low >= second_high and expr.high(column) + first_high <= stride + second_low
+    strides = [stride for _, stride in first.dims + second.dims if isinstance(stride, int)]
+    steps = sorted(map(abs, expr.linear(gap)[1].values()), reverse=True)
+    for period in filter(None, dict.fromkeys((*map(abs, strides), *accumulate(steps, gcd)))):
+        (first_low, first_high), (second_low, second_high) = (
+            region._replace(dims=tuple(dim for dim in region.dims if expr.modulo(dim[1], period) != 0)).reach()
+            for region in (first, second)
+        )
+        phase = expr.modulo(gap, period)
+        if expr.low(phase) + first_low >= second_high and expr.high(phase) + first_high <= period + second_low:
+            return True
+    return False
 
 
 def _overlap_script(first: Guarded, second: Guarded, extra: tuple[Term, ...]) -> str:

@@ -157,6 +157,8 @@ def linear(term: Term) -> tuple[int, dict[Expr, int]]:
 
 
 def _combine(left: Term, right: Term, scale: int) -> Term:
+    if isinstance(right, int) and not right:
+        return left
     constant, terms = linear(left)
     more, others = linear(right)
     terms = dict(terms)
@@ -205,6 +207,8 @@ def _split(term: Term, divisor: int) -> tuple[Term, Term]:
 
 
 def floor_div(term: Term, divisor: int) -> Term:
+    if isinstance(term, int):
+        return term // divisor
     whole, rest = _split(term, divisor)
     constant, terms = linear(rest)
     for common in (2, 3):
@@ -219,6 +223,8 @@ def ceil_div(term: Term, divisor: int) -> Term:
 
 
 def modulo(term: Term, divisor: int) -> Term:
+    if isinstance(term, int):
+        return term % divisor
     constant, terms = linear(term)
     for atom, factor in terms.items():
         inner = atom.args[1] if isinstance(atom, Apply) and atom.function == "mod" else None
@@ -255,6 +261,8 @@ def remainder(left: Term, right: Term) -> Term:
 
 def minimum(left: Term, right: Term) -> Term:
     gap = left - right
+    if isinstance(gap, int):
+        return left if gap <= 0 else right
     if high(gap) <= 0 or low(gap) >= 0:
         return left if high(gap) <= 0 else right
     return _apply("least", (left, right), min(low(left), low(right)), min(high(left), high(right)))
@@ -262,6 +270,8 @@ def minimum(left: Term, right: Term) -> Term:
 
 def maximum(left: Term, right: Term) -> Term:
     gap = left - right
+    if isinstance(gap, int):
+        return right if gap <= 0 else left
     if high(gap) <= 0 or low(gap) >= 0:
         return right if high(gap) <= 0 else left
     return _apply("most", (left, right), max(low(left), low(right)), max(high(left), high(right)))

@@ -18,7 +18,7 @@ from .induction import closed_forms
 from .memory import Environment, Memory, handle_of
 from .program import VIRTUAL, Access, Assign, Branch, Carried, Context, Loop, Node, Program, Step, Sync, Undefine
 from .regions import Region
-from .state import REBINDING_OPS, rebinds
+from .state import REBINDING_OPS, loosely_tracked, rebinds
 
 # 1 on a cube core, 0 on a vector core. A function with sections runs on both.
 ON_CUBE = Var("on_cube", 0, 1, label="is_cube_core")
@@ -39,6 +39,10 @@ def lower(function: Function, module: Module, addresses: Mapping[Op, int] | None
     return _Lowering(function, module, addresses or {}).program
 
 
+def on_core(core: Core) -> Term:
+    return ON_CUBE if core is Core.CUBE else 1 - ON_CUBE
+
+
 def core_of(function: Function, module: Module) -> Core | None:
     kind = module.attrs.get("pto.kernel_kind")
     return function.core or (Core(kind) if kind else None)
@@ -49,6 +53,7 @@ class _Lowering:
         self.module = module
         self.values: Environment = {}
         self.memory = Memory(module.target, self.values, addresses)
+        self.memory.loosely_tracked = loosely_tracked(function)
         self.context = Context(core=core_of(function, module))
         self.nodes: list[Node] = []
         self.inputs: dict[str, Var] = {}
@@ -183,7 +188,11 @@ class _Lowering:
             rows, cols = memory.scalar(op["valid_row"]), memory.scalar(op["valid_col"])
             handle: Handle = memory.tile(op["tile"])._replace(valid_rows=rows, valid_cols=cols)
         elif op.name == "pto.tassign":
-            handle = memory.tile(op["tile"])._replace(home=0, address=memory.scalar(op["addr"]))
+            type = op["tile"].tile
+            handle = (
+                *memory.allocate(op, type.space, memory.scalar(op["addr"]), type.size),
+                *memory.tile(op["tile"])[2:],
+            )
         elif op.name == "pto.tget_scale_addr":
             handle = memory.bind_scale(op)
         else:
@@ -277,7 +286,7 @@ class _Lowering:
         if self.context.core is not None:
             return int(self.context.core is core), self.context._replace(core=core)
         self.inputs[ON_CUBE.text] = ON_CUBE
-        return ON_CUBE if core is Core.CUBE else 1 - ON_CUBE, self.context._replace(core=core)
+        return on_core(core), self.context._replace(core=core)
 
     def _call(self, op: Op) -> None:
         callee = self.module.functions[op.attrs["callee"]]
@@ -290,6 +299,7 @@ class _Lowering:
         condition, context = self._on_core(callee.core) if callee.core else (1, self.context)
         self.values.update(zip(callee.body.args, [self.values[handle_of(value)] for value in op.many("args")]))
         self.fifos.update(resolve_fifos(callee, self.module))
+        self.memory.loosely_tracked |= loosely_tracked(callee)
         self.callers.append(callee.name)
         body, results = self._block(callee.body, context)
         self.callers.pop()

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from ...frontend.fifos import Fifo
 from ...frontend.ir import Op, Value
 from ...frontend.layout import slot_stride
-from ...frontend.ops.schema import LIBRARY, Effect, Extent, Mode
+from ...frontend.ops.schema import LIBRARY, Effect, Mode
 from ...frontend.targets import LIBRARY_SCRATCH, Pipe, Space, Target
 from ...frontend.types import MultiTileType, PointerType, TileType, ViewType
 from . import expr
@@ -46,6 +46,7 @@ class Memory:
         self.values = values
         self.homes: dict[Op, Home] = {}
         self.wandering: set[int] = set()  # Allocations whose handles pass round a loop.
+        self.loosely_tracked: set[Value] = set()
         self._addresses = addresses
         self._numbers: dict[Hashable, int] = {}
         self._roots: dict[Hashable, int] = {}
@@ -233,7 +234,7 @@ class Memory:
         tile, type = self.tile(value), value.tile
         space = self._spaces.get(tile.home, type.space) if isinstance(tile.home, int) else type.space
         region = footprint(tile, type, space)
-        part, packed = self._part(op, tile, type, region, effect)
+        part, packed = self._part(op, value, region, effect)
         if part is not None and effect.extent.at and not type.is_boxed:
             region = part if effect.extent.part == "element" else _whole_blocks(part, region)
         if effect.mode is Mode.SCRATCH:
@@ -241,14 +242,15 @@ class Memory:
         shape = tile.valid_rows, tile.valid_cols
         return self.local(effect, value, tile.home, region)._replace(part=part, packed=packed, shape=shape)
 
-    def _part(self, op: Op, tile: Tile, type: TileType, whole: Region, effect: Effect) -> tuple[Region | None, bool]:
-        extent: Extent = effect.extent
+    def _part(self, op: Op, value: Value, whole: Region, effect: Effect) -> tuple[Region | None, bool]:
+        tile, type, extent = self.tile(value), value.tile, effect.extent
         at = [self.scalar(op[role]) for role in extent.at]
         if extent.part == "element":
             plain = not type.is_boxed and tile.pitch == (tile.cols if type.is_row_major else tile.rows)
             element = Region(whole.space, 0, tile.address + at[0] * type.dtype.size, type.dtype.size)
             return element if plain else None, False
-        if extent.part == "some":
+        shapes = (op[role] for role in (extent.shape_of, extent.within) if role)
+        if extent.part == "some" or (self.loosely_tracked and self.loosely_tracked & {value, *shapes}):
             return None, False
         model = self.tile(op[extent.shape_of]) if extent.shape_of else tile
         shape = model.valid_rows, model.valid_cols

@@ -35,7 +35,10 @@ class Region(NamedTuple):
 
     @property
     def is_static(self) -> bool:
-        return all(isinstance(term, int) for term in self.terms())
+        static = isinstance(self.start, int) and isinstance(self.run, int) and isinstance(self.root, int)
+        for count, stride in self.dims:
+            static = static and isinstance(count, int) and isinstance(stride, int)
+        return static
 
     def reach(self) -> Span:
         """Bounds on the bytes, counted from `start`."""

@@ -14,7 +14,7 @@ from . import expr
 from .expr import Term
 
 # Z3's deterministic resource limit for one arithmetic query.
-_ARITHMETIC_LIMIT = 2_000_000
+_ARITHMETIC_LIMIT = 150_000
 
 
 class Obligation(NamedTuple):

@@ -33,6 +33,8 @@ _MERGING_OPS = (
     "pto.tassign",
 )
 _ESCAPING_OPS = ("pto.tile_buf_addr", "pto.comm.build_async_session", "func.call", "func.return")
+# In place these are another library call, which does less. A plan keeps that, and creates it only to save bytes.
+CHEAPER_IN_PLACE = ("pto.tfillpad",)
 # Above the virtual addresses that lowering hands out, so that the two never meet.
 _FIRST_BUFFER = 1 << 24
 Operand = tuple[Op, str, Value | None]
@@ -152,7 +154,7 @@ def split_into_buffers(program: Program, replan: bool) -> Buffers:
     fixed = {
         op for op in given if not replan or not isinstance(homes[op].address, int) or op not in own or not op.results
     }
-    fixed |= {op for op in exposed & given if op.name in ALLOCATIONS} | (homes.keys() - own)
+    fixed |= {op for op in exposed & given if op.name != "pto.reserve_buffer"} | (homes.keys() - own)
     for operand, access in accesses.items():
         if not access.homes or not fixed.isdisjoint(access.homes):
             groups.unite("pinned", operand)
@@ -197,7 +199,7 @@ def _unite_by_rules(program: Program, groups: _Groups) -> tuple[dict[tuple[Op, s
         for pair in pairs(step, program.target):
             overlapping = isinstance(pair.gap, int) and first_overlap(pair.written.spans, pair.other.spans)
             form = pair.form_at(pair.gap) if overlapping else None
-            if Overlap.SAME in pair.forms or form is Overlap.AS_GIVEN:
+            if Overlap.SAME in pair.forms or form is Overlap.AS_GIVEN or (form and step.op.name in CHEAPER_IN_PLACE):
                 groups.unite(_operand(step, pair.written), _operand(step, pair.other))
                 if isinstance(pair.gap, int) and pair.gap:
                     bound[expr.low(pair.written.region.start) // VIRTUAL] = -pair.gap

@@ -8,7 +8,6 @@ from functools import cached_property
 from ...frontend.errors import InputError
 from ...frontend.ir import Module
 from ...frontend.targets import Space
-from ..model.lower import lower
 from ..options import Options
 from . import greedy
 from .bounds import lower_bound
@@ -18,6 +17,7 @@ from .errors import overflow
 from .lifetimes import Lifetimes
 from .packing import pack
 from .problem import Packing, Problem
+from .retrace import retraced
 from .stalls import stall_penalties
 
 Offsets = dict[Space, list[int]]
@@ -134,7 +134,7 @@ class Placement:
         starts = {item: offset for space, items in self._items.items() for item, offset in zip(items, offsets[space])}
         addresses = self._buffers.addresses([starts[index] for index in range(len(self._buffers.free))])
         with in_order(self.stages.order):
-            placed = lower(self.stages.ordered.function, self._module, addresses)
+            placed = retraced(self.stages.ordered, addresses)
         pinned = peaks(self.stages.ordered)
         bounds = pinned | {space: max(bound, pinned.get(space, 0)) for space, bound in self.bounds.items()}
         return Draft(self.stages, addresses, placed, bounds, tuple(self._buffers.stuck))

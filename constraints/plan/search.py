@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from math import exp, log
@@ -21,6 +21,8 @@ from .draft import Draft, Order, Stages, current_order, in_order, peaks
 from .errors import DoesNotFit, SearchGaveUp
 from .order import Reorderer
 from .placement import Offsets, Placement
+from .retrace import retraced
+from .sync import plan_sync
 from .unroll import factors, unrolled
 
 _SAMPLE_SEEDS = range(12)
@@ -64,23 +66,21 @@ class _Version:
         if order == stages.order:
             return self.in_source_order
         with in_order(order):
-            ordered = lower(stages.split.function, self._module, self.buffers.addresses())
+            ordered = retraced(stages.split, {})
         return Placement(stages._replace(ordered=ordered, order=order), self.buffers, self._module, self._options)
 
 
 class Search:
-    """`synchronised` gives a draft's program with its sync."""
-
     def __init__(
         self,
         source: Program,
         module: Module,
         options: Options,
         disjoint: Disjointness,
-        synchronised: Callable[[Draft], Program],
+        trusted: frozenset[str],
     ) -> None:
         self._source, self._module, self._options = source, module, options
-        self._disjoint, self._synchronised = disjoint, synchronised
+        self._disjoint, self._trusted = disjoint, trusted
         self._work = _WORK * options.effort
         self._tried: list[_Scored] = []
 
@@ -151,7 +151,9 @@ class Search:
         return sample_inputs(self._source, _SAMPLE_SEEDS, _SAMPLES)
 
     def _score(self, draft: Draft, placement: Placement | None = None, offsets: Offsets | None = None) -> _Scored:
-        program = self._synchronised(draft)
+        with in_order(draft.stages.order):
+            insertions = plan_sync(draft.placed, self._disjoint, self._trusted, with_rare=False)
+            program = retraced(draft.placed, {}, insertions.apply(draft.placed.function.body))
         runs = [timed(program, inputs, laps=_LAPS) for inputs in self._samples]
         cycles, busiest = (
             exp(sum(log(max(x, 1)) for x in xs) / len(runs)) for xs in zip(*((r.cycles, max(r.busy)) for r in runs))

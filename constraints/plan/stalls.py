@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 from ...frontend.targets import Pipe
 from ..model import expr
 from ..model.program import Branch, Loop, Node, Step
+from .buffers import CHEAPER_IN_PLACE
 from .clock import Clock, Task, step_costs
 from .lifetimes import Lifetimes
 
@@ -71,7 +73,11 @@ def stall_penalties(lifetimes: Lifetimes) -> dict[int, dict[int, float]]:
             )
     bottleneck = max(Pipe, key=lambda pipe: busy[pipe])
     _postpone(tasks, _DOWNSTREAM[: max(1, _DOWNSTREAM.index(bottleneck)) if bottleneck in _DOWNSTREAM else None])
-    return _overlaps(lifetimes, stays)
+    penalties = _overlaps(lifetimes, stays)
+    for step, (_, read, written, _) in lifetimes.presence.items():
+        for a, b in product(read - written, written) if step.op.name in CHEAPER_IN_PLACE else ():
+            penalties[a][b] = penalties[b][a] = penalties[a][b] + 1
+    return penalties
 
 
 def _postpone(tasks: list[Task], pipes: tuple[Pipe, ...]) -> None:

@@ -72,11 +72,13 @@ class Insertions:
         if not (tail and tail[-1].name == "pto.barrier" and tail[-1].attrs["pipe"] is Pipe.ALL):
             self._before[end].append(_barrier(Pipe.ALL, end.location))
 
-    def apply(self, body: Block) -> None:
+    def apply(self, body: Block) -> frozenset[Op]:
+        """Returns the ops that are new to their blocks."""
         for block in list(all_blocks(body)):
             block.ops = [new for op in block.ops for new in (*self._before.get(op, ()), op, *self._after.get(op, ()))]
         if self._has_rare:
             body.ops = [*self._rare_test, *body.ops]
+        return frozenset(op for ops in (*self._before.values(), *self._after.values()) for op in ops)
 
 
 def plan_sync(
