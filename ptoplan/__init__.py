@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .version import __version__
 
 if TYPE_CHECKING:
+    from .comparison import compare as compare
     from .constraints.check.errors import PlanRejected as PlanRejected
     from .constraints.plan.errors import DoesNotFit as DoesNotFit
     from .constraints.plan.errors import SearchGaveUp as SearchGaveUp
@@ -17,14 +18,21 @@ if TYPE_CHECKING:
     from .frontend.errors import PtoplanError as PtoplanError
     from .pipeline import compile as compile
     from .pipeline import verify as verify
+    from .planners import choose_planners as choose_planners
     from .results import Compilation as Compilation
     from .results import Verification as Verification
+    from .scores import Comparison as Comparison
+    from .scores import summarize as summarize
     from .verdicts import SyncError as SyncError
 
 # Each name is imported when it is first used, since start-up is most of a small compile.
 _HOMES = {
     "compile": "pipeline",
     "verify": "pipeline",
+    "compare": "comparison",
+    "choose_planners": "planners",
+    "summarize": "scores",
+    "Comparison": "scores",
     "Kernel": "frontend.builder",
     "Problem": "constraints.plan.problem",
     "Compilation": "results",

@@ -118,6 +118,32 @@ def _add_compile(parser: ArgumentParser) -> None:
     add("--dump-dir", metavar="DIR", help="write the IR after each stage")
 
 
+def _add_compare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--planners",
+        type=lambda text: text.split(","),
+        default=["all"],
+        metavar="A,B",
+        help="among speed, memory, memory-in-order, given, no-reuse, first-fit, largest-first, best-fit, barriers,"
+        " ptoas, ptoas-by-size and ptoas-unified (default all)",
+    )
+    add(
+        "--planner",
+        dest="plugins",
+        action="append",
+        default=[],
+        metavar="MODULE:FUNCTION",
+        help="add a placer of your own; MODULE may be a .py file",
+    )
+    add("--baseline", metavar="PLANNER", help="what the means are relative to; default: ptoas, given or first-fit")
+    add("--bandwidths", choices=("default", "device-fitted"), default="default", help="for the cycles in the tables")
+    add("--replay", action="store_true", help="also simulate our plans and compare their values with the source's")
+    add("--summary", metavar="FILE", help="write the means as JSON")
+    add("--ptoas", default="ptoas", metavar="COMMAND", help="the real ptoas")
+    add("--cache", metavar="DIR", help="keep ptoas's output and times here between runs")
+
+
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="ptoplan", description="Compiles PTO IR to pto-isa C++, and proves its sync.")
     parser.add_argument("--version", action="version", version=f"ptoplan {__version__}")
@@ -134,6 +160,7 @@ def build_parser() -> ArgumentParser:
     for each in (compile, verify, compare):
         _add_common(each)
     _add_compile(compile)
+    _add_compare(compare)
     for each in (compile, verify):
         _add_proof(each)
     verify.add_argument("--smt2", metavar="DIR", help="write the proof's obligations as SMT-LIB files")

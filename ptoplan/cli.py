@@ -9,7 +9,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .arguments import build_parser
 from .batch import each
@@ -19,6 +19,10 @@ from .frontend.ir import Module
 from .pipeline import compile, verify
 from .results import SCHEMA, Verification
 from .verdicts import SCOPE, SyncError
+
+if TYPE_CHECKING:
+    from .emit.report.records import Section
+    from .scores import Comparison
 
 _FAILED, _UNDECIDED, _INTERRUPTED = 1, 3, 130
 
@@ -30,13 +34,13 @@ class _Outcome(NamedTuple):
     files: list[tuple[str, str]]  # Path and text.
     messages: list[str]
     record: dict[str, Any] | None
+    sections: list[Section]
+    comparison: Comparison | None = None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(argv)
-    if arguments.command == "compile" and (problem := _output_problem(arguments)):
-        parser.error(problem)
     # IR is full of cycles but lives to the end, so frequent collections only cost time.
     gc.set_threshold(200_000)
     try:
@@ -45,12 +49,34 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             write_shim(arguments.directory)
             return 0
+        try:
+            if arguments.command == "compare":
+                _prepare_comparison(arguments)
+            _check_outputs(arguments)
+        except ValueError as error:
+            parser.error(str(error))
         return _run(arguments)
     except PtoplanError as error:
         print(error, file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         return _INTERRUPTED
+
+
+def _prepare_comparison(arguments: Namespace) -> None:
+    """Finds the planners and the files once, for all workers."""
+    from glob import escape, glob
+
+    from .planners import choose_planners
+
+    arguments.planners = choose_planners([*arguments.planners, *arguments.plugins], arguments.ptoas, arguments.cache)
+    if arguments.baseline not in (None, *(planner.name for planner in arguments.planners)):
+        raise ValueError(f"the baseline {arguments.baseline} is not among the planners")
+    given, arguments.inputs = arguments.inputs, []
+    for path in given:
+        if not (files := sorted(glob(os.path.join(escape(path), "*.pto"))) if os.path.isdir(path) else [path]):
+            raise ValueError(f"the folder {path} has no .pto file")
+        arguments.inputs += files
 
 
 def _output_path(arguments: Namespace, path: str) -> str:
@@ -64,42 +90,84 @@ def _stem(path: str) -> str:
     return "stdin" if path == "-" else os.path.splitext(os.path.basename(path))[0]
 
 
-def _output_problem(arguments: Namespace) -> str | None:
-    inputs = {os.path.realpath(path) for path in arguments.inputs if path != "-"}
+def _gathered_outputs(arguments: Namespace) -> dict[str, str]:
+    """The files that cover all inputs, by option."""
+    return {f"--{name}": path for name in ("json", "report", "summary") if (path := getattr(arguments, name, None))}
+
+
+def _check_outputs(arguments: Namespace) -> None:
+    inputs = {os.path.realpath(path): path for path in arguments.inputs if path != "-"}
+    outputs = _gathered_outputs(arguments)
+    if arguments.command == "compile":
+        outputs |= {path: _output_path(arguments, path) for path in inputs.values()}
     written: dict[str, str] = {}
-    for path in arguments.inputs if arguments.output != "-" else ():
-        output = _output_path(arguments, path)
-        if os.path.realpath(output) in inputs:
-            return f"the output {output} would overwrite an input"
-        if os.path.realpath(written.setdefault(output, path)) != os.path.realpath(path):
-            return f"{written[output]} and {path} would both be written to {output}"
-    return None
+    for source, output in outputs.items():
+        if output == "-" or (os.path.exists(output) and not os.path.isfile(output)):
+            continue
+        if (real := os.path.realpath(output)) in inputs:
+            raise ValueError(f"the output {output} would overwrite an input")
+        if written.setdefault(real, source) != source:
+            raise ValueError(f"{written[real]} and {source} would both be written to {output}")
 
 
 def _run(arguments: Namespace) -> int:
-    statuses, records = set(), []
+    statuses, outcomes = set(), []
     workers = 1 if "-" in arguments.inputs else arguments.jobs
     for outcome in each(partial(_process, arguments), arguments.inputs, workers):
-        statuses.add(outcome.status)
-        records.append(outcome.record)
         for message in outcome.messages:
             print(message, file=sys.stderr)
+        statuses |= {outcome.status, _write(outcome.files)}
+        outcomes.append(outcome._replace(files=[]))
+    return min({*statuses, _write(_gather(arguments, outcomes))} - {0}, default=0)
+
+
+def _write(files: list[tuple[str, str]]) -> int:
+    status = 0
+    for path, text in files:
         try:
-            for path, text in outcome.files:
-                write_text(path, text)
+            write_text(path, text)
         except PtoplanError as error:
             print(error, file=sys.stderr)
-            statuses.add(_FAILED)
-    if arguments.json:
-        import json
+            status = _FAILED
+    return status
 
-        write_text(arguments.json, "".join(f"{json.dumps(record)}\n" for record in records))
-    return min(statuses - {0}, default=0)
+
+def _printed(arguments: Namespace, text: str) -> list[tuple[str, str]]:
+    """Text for people gives way to JSON or HTML on standard output."""
+    return [] if "-" in _gathered_outputs(arguments).values() else [("-", text)]
+
+
+def _json_lines(records: Sequence[object]) -> str:
+    import json
+
+    return "".join(f"{json.dumps(record)}\n" for record in records)
+
+
+def _gather(arguments: Namespace, outcomes: list[_Outcome]) -> list[tuple[str, str]]:
+    files = [(arguments.json, _json_lines([outcome.record for outcome in outcomes]))] if arguments.json else []
+    comparisons = [outcome.comparison for outcome in outcomes if outcome.comparison]
+    summary = None
+    if arguments.command == "compare":
+        from .score_tables import summary_tables, table_text
+        from .scores import summarize
+
+        summary = summarize(comparisons, arguments.baseline, arguments.bandwidths)
+        files += _printed(arguments, "".join(map(table_text, summary_tables(summary))))
+        files += [(arguments.summary, _json_lines([summary.to_json()]))] if arguments.summary else []
+    if arguments.report:
+        from .emit.report import print_report
+        from .reports import summary_sections
+
+        sections = [section for outcome in outcomes for section in outcome.sections]
+        overview = summary_sections(summary) if summary and len(sections) > 1 else []
+        files.append((arguments.report, print_report(f"ptoplan {arguments.command}", overview + sections)))
+    return files
 
 
 def _process(arguments: Namespace, path: str) -> _Outcome:
+    command, text = {"compile": _compile, "verify": _verify, "compare": _compare}[arguments.command], ""
     try:
-        return (_compile if arguments.command == "compile" else _verify)(arguments, path, read_text(path))
+        return command(arguments, path, text := read_text(path))
     except PtoplanError as error:
         failure = error
     except Exception as error:  # A fault of ours must not stop the other inputs.
@@ -108,7 +176,18 @@ def _process(arguments: Namespace, path: str) -> _Outcome:
     functions = {failure.function: {"sync": failure.sync.to_json()}} if isinstance(failure, SyncError) else {}
     problem = {"kind": type(failure).__name__, "message": failure.message, "location": str(failure.location)}
     record = {"schema": SCHEMA, "file": path, "functions": functions, "error": problem}
-    return _Outcome(failure.exit_status, [], [str(failure)], record)
+    sections = _sections(arguments, path, failure)
+    if arguments.report and isinstance(failure, SyncError):  # The author's own sync is at fault: show how.
+        sections += _sections(arguments, path, verify(text, **_shared_options(arguments, path)))
+    return _Outcome(failure.exit_status, [], [str(failure)], record, sections)
+
+
+def _sections(arguments: Namespace, path: str, result: Verification | Comparison | PtoplanError) -> list[Section]:
+    if not arguments.report:
+        return []
+    from .reports import sections
+
+    return sections(result, display_name(path), getattr(arguments, "bandwidths", "default"))
 
 
 def _shared_options(arguments: Namespace, path: str) -> dict[str, Any]:
@@ -117,7 +196,7 @@ def _shared_options(arguments: Namespace, path: str) -> dict[str, Any]:
     }
 
 
-def _record(arguments: Namespace, path: str, result: Verification) -> dict[str, Any] | None:
+def _record(arguments: Namespace, path: str, result: Verification | Comparison) -> dict[str, Any] | None:
     return result.to_json() | {"file": path} if arguments.json else None
 
 
@@ -136,7 +215,8 @@ def _compile(arguments: Namespace, path: str, text: str) -> _Outcome:
     result = compile(text, **options, **_shared_options(arguments, path))
     notes = [f"{f.program.function.location}: note: {note}" for f in result.functions.values() for note in f.notes]
     output = _output_path(arguments, path), result.ir if arguments.emit == "ir" else result.cpp
-    return _Outcome(0, [output], [*result.warnings, *notes], _record(arguments, path, result))
+    messages = [*result.warnings, *notes]
+    return _Outcome(0, [output], messages, _record(arguments, path, result), _sections(arguments, path, result))
 
 
 def _verify(arguments: Namespace, path: str, text: str) -> _Outcome:
@@ -156,7 +236,18 @@ def _verify(arguments: Namespace, path: str, text: str) -> _Outcome:
         label = "".join(c if c.isalnum() else "_" for c in name)[:80]
         for index, script in enumerate(function.smt2() if arguments.smt2 else ()):
             files.append((os.path.join(arguments.smt2, f"{_stem(path)}.{number}_{label}.{index}.smt2"), script))
-    if arguments.json != "-":
-        files.append(("-", "".join(f"{line}\n" for line in summary)))
+    files += _printed(arguments, "".join(f"{line}\n" for line in summary))
     status = {"proved": 0, "unknown": _UNDECIDED}.get(result.verdict, _FAILED)
-    return _Outcome(status, files, list(dict.fromkeys(messages)), _record(arguments, path, result))
+    messages = list(dict.fromkeys(messages))
+    return _Outcome(status, files, messages, _record(arguments, path, result), _sections(arguments, path, result))
+
+
+def _compare(arguments: Namespace, path: str, text: str) -> _Outcome:
+    from .comparison import compare
+    from .score_tables import kernel_table, table_text
+
+    options = {name: getattr(arguments, name) for name in ("arch", "planners", "replay")}
+    result = compare(text, file=display_name(path), trade_off=bool(arguments.report), **options)
+    tables = [kernel_table(f"{result.file}: @{name}", f, arguments.bandwidths) for name, f in result.functions.items()]
+    files = _printed(arguments, "".join(map(table_text, tables)))
+    return _Outcome(0, files, [], _record(arguments, path, result), _sections(arguments, path, result), result)
