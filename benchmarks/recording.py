@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 RECORDER = Path(__file__).parent / "recorder"
 COMPILE = ("g++", "-std=c++20", "-w", f"-I{RECORDER}")
+# A made-up index can leave a local array; the run then ends instead of overwriting the stack.
+CHECK_BOUNDS = ("-fsanitize=bounds", "-fsanitize-undefined-trap-on-error")
 CORES = ("__DAV_CUBE__", "__DAV_VEC__")
 CUT_SHORT = "cut short"
 
@@ -46,7 +48,7 @@ def record(sources: list[str], runtime: Path, sync: bool = True, addresses: bool
     """For one or two sources, the calls of each run: every function, as each kind of core, on several arguments."""
     with tempfile.TemporaryDirectory() as directory:
         program = Path(directory, "kernel")
-        command = [*COMPILE, "-fmax-errors=1", "-x", "c++", "-", "-x", "none", str(runtime), "-o", str(program)]
+        command = [*COMPILE, *CHECK_BOUNDS, "-x", "c++", "-", "-x", "none", str(runtime), "-o", str(program)]
         built = subprocess.run(command, input=_program(sources), capture_output=True, text=True)
         if built.returncode:
             raise BuildError(next((line for line in built.stderr.splitlines() if "error" in line), built.stderr))

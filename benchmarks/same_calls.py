@@ -8,15 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from recording import Comparison, compare
-from sweep import option_parser, run_ptoas, sweep
+from sweep import cpp_from, find_peer, option_parser, sweep
 
 import ptoplan
+from ptoplan.peer import Ptoas
 
 
-def check(options: argparse.Namespace, path: Path, runtime: Path) -> Comparison:
+def check(options: argparse.Namespace, peer: Ptoas, path: Path, runtime: Path) -> Comparison:
     result = ptoplan.compile(path.read_text(), file=str(path), arch=options.arch, replan=options.replan)
-    arch = "a5" if 'pto.target_arch = "a5"' in result.ir else "a3"
-    return compare(result.cpp, run_ptoas(options, ["--pto-level=level3", f"--pto-arch={arch}"], result.ir), runtime)
+    arch = result.module.target.name
+    return compare(result.cpp, cpp_from(peer, ["--pto-level=level3", f"--pto-arch={arch}"], result.ir), runtime)
 
 
 def main() -> int:
@@ -26,7 +27,7 @@ def main() -> int:
     parser.add_argument("--replan", action="store_true")
     options = parser.parse_args()
     paths = [path for given in options.inputs for path in (given.glob("*.pto") if given.is_dir() else [given])]
-    return sweep({str(path): path for path in paths}, partial(check, options), options) < 1
+    return sweep({str(path): path for path in paths}, partial(check, options, find_peer(options)), options) < 1
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ It takes the samples and conformance files that ptoas accepts, with their flags 
 
 from __future__ import annotations
 
-import argparse
 import csv
 import sys
 import tempfile
@@ -13,15 +12,16 @@ from functools import partial
 from pathlib import Path
 
 from recording import Comparison, compare
-from sweep import option_parser, run_compiler, run_ptoas, sweep
+from sweep import cpp_from, find_peer, option_parser, sweep
 
+from ptoplan.peer import Ptoas
 from ptoplan.shim import write_shim
 
 
-def check(options: argparse.Namespace, shim: Path, row: dict[str, str], runtime: Path) -> Comparison:
-    text = (options.corpus / row["file"]).read_text()
+def check(corpus: Path, shim: Ptoas, peer: Ptoas, row: dict[str, str], runtime: Path) -> Comparison:
+    text = (corpus / row["file"]).read_text()
     flags = [f"--pto-arch={row['arch']}", f"--pto-level={row['level']}", *row["flags"].split()]
-    ours, theirs = run_compiler([shim, *flags], text), run_ptoas(options, flags, text)
+    ours, theirs = cpp_from(shim, flags, text), cpp_from(peer, flags, text)
     # Without a flag that asks for sync, all of it is the author's and must be kept.
     return compare(ours, theirs, runtime, sync="sync" not in row["flags"], addresses=row["level"] == "level3")
 
@@ -37,7 +37,8 @@ def main() -> int:
     cases = {row["file"]: row for row in rows if row["file"].startswith(tuple(options.prefixes))}
     with tempfile.TemporaryDirectory() as directory:
         write_shim(directory)
-        return sweep(cases, partial(check, options, Path(directory, "ptoas")), options) < options.at_least
+        shim = Ptoas(f"{directory}/ptoas", "ptoplan")
+        return sweep(cases, partial(check, options.corpus, shim, find_peer(options)), options) < options.at_least
 
 
 if __name__ == "__main__":

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import hashlib
 import random
-import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,6 +16,7 @@ from recording import BuildError, Comparison, build_runtime
 from tqdm import tqdm
 
 from ptoplan.frontend.errors import PtoplanError
+from ptoplan.peer import Ptoas, find_ptoas
 
 Case = TypeVar("Case")
 
@@ -35,26 +34,17 @@ def option_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def run_compiler(command: Sequence[str | Path], text: str) -> str:
-    done = subprocess.run([*command, "-", "-o", "-"], input=text, capture_output=True, text=True)
-    if done.returncode:
-        lines = done.stderr.splitlines()
-        raise Refused(next((line for line in lines if "error:" in line), lines[-1] if lines else "no message"))
-    return done.stdout
+def find_peer(options: argparse.Namespace) -> Ptoas:
+    if peer := find_ptoas(options.ptoas, options.cache and str(options.cache)):
+        return peer
+    raise SystemExit(f"cannot find {options.ptoas}; install ptoas==0.80")
 
 
-def run_ptoas(options: argparse.Namespace, flags: Sequence[str], text: str) -> str:
-    cached = options.cache and options.cache / hashlib.sha256(" ".join([*flags, text]).encode()).hexdigest()
-    if cached and cached.exists():
-        return cached.read_text()
-    try:
-        cpp = run_compiler([options.ptoas, *flags], text)
-    except Refused as error:
-        raise Refused(f"ptoas: {error}") from None
-    if cached:
-        cached.parent.mkdir(parents=True, exist_ok=True)
-        cached.write_text(cpp)
-    return cpp
+def cpp_from(compiler: Ptoas, flags: Sequence[str], text: str) -> str:
+    answer = compiler.run(flags, text)
+    if answer.error:
+        raise Refused(f"{compiler.version}: {answer.error}")
+    return answer.output
 
 
 def _attempt(check: Callable[[Case, Path], Comparison], runtime: Path, case: Case) -> tuple[str, Comparison]:

@@ -240,6 +240,12 @@ def test_only_function_names_that_cpp_cannot_have_are_changed(calls):
     assert "static AICORE void" not in source  # PyPTO would make that `static static`.
 
 
+@pytest.mark.parametrize("kind", ["", VECTOR])
+def test_a_function_returns_its_value_with_or_without_a_guard(calls, kind):
+    source = cpp(f"func.func @f(%n: i32) -> i32 {kind} {{\n%sum = arith.addi %n, %n : i32\nreturn %sum : i32 }}")
+    assert calls(source, "f", "VEC" if kind else "CUBE")[-1] == "return 2"
+
+
 def test_a_format_string_stays_text(calls):
     source = cpp(r"""func.func @f(%v: i32) {
       pto.print ins("\"); */ ??/ \\ AICORE void Tensor é1\n%d", %v : i32)

@@ -81,8 +81,8 @@ void on_fault(int, siginfo_t *info, void *) {
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGSEGV, &action, nullptr);
-  // A division by zero or an endless loop has no meaning to compare, but the calls before it do.
-  for (int cause : {SIGFPE, SIGVTALRM}) signal(cause, [](int) { finish("cut short\n"); });
+  // A division by zero, an index out of bounds or an endless loop has no meaning to compare, but the calls before it do.
+  for (int cause : {SIGFPE, SIGILL, SIGTRAP, SIGVTALRM}) signal(cause, [](int) { finish("cut short\n"); });
   itimerval limit = {{}, {1, 0}};
   setitimer(ITIMER_VIRTUAL, &limit, nullptr);
   run();

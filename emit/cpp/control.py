@@ -190,18 +190,21 @@ def _body(w: Writer, result_type: str) -> list[str]:
     body, core = w.function.body, w.function.core
     end = body.ops[-1]
     returned = end.get("values")
-    answer = w.names.variable("result") if returned else ""
-    if returned:
+    answer = ""
+    if returned and core:
         # The other kind of core skips the body, and still has to return something.
+        answer = w.names.variable("result")
         w.line(f"{result_type} {answer}{'(nullptr)' if isinstance(returned.type, ViewType) else '{}'};")
     with _on_core(w, core, body) if core else nullcontext():
         w.body(body)
         if returned:
             as_declared = returned if w.bound[returned].view else Value("result", returned.type)
-            w.line(f"{answer} = {_passed(w, end, returned, as_declared)};")
+            value = _passed(w, end, returned, as_declared)
+            if answer:
+                w.line(f"{answer} = {value};")
     if not w.statements or not w.statements[-1].text.lstrip().startswith("#endif"):
         _flush_scalar_stores(w)
-    w.line(f"return {answer};" if returned else "return;")
+    w.line(f"return {answer or value};" if returned else "return;")
     return without_unused(w.statements)
 
 
