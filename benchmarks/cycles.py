@@ -26,8 +26,13 @@ def show_cycles(kernels: Kernels, planner: str, targets: dict[str, str], none_sl
         found = ratios(some, planner)
         slower = share(ratio > 1.02 for ratio in found.values())
         show(f"{kind} kernels more than 2% slower", slower, "none" if none_slower else "")
-        for name in sorted(found, key=lambda name: -found[name])[:WORST]:
-            print(f"      {found[name]:.3f}  {name}")
+        gaps = {
+            n: some[n].scores[planner].cycles["default"] / some[n].cycle_bounds["busiest-pipe"]["default"]
+            for n in found
+        }
+        ranks = found if none_slower else gaps
+        for name in sorted(ranks, key=lambda name: -ranks[name])[:WORST]:
+            print(f"      {found[name]:.3f}, {gaps[name]:.2f} times its busiest pipe: {name}")
     show("proved", share(kernel.scores[planner].verdict == "proved" for kernel in kernels.values()), "all")
 
 

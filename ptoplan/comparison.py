@@ -145,9 +145,8 @@ class _Contest:
         if planner.name not in self._known:
             try:
                 self._known[planner.name] = self._run(planner)
-            except (PtoplanError, PlannerFailed) as error:
-                reason = error.message if isinstance(error, PtoplanError) else str(error)
-                self._known[planner.name] = dict.fromkeys(self.kernels, Score.failure(reason))
+            except Exception as error:  # Not even a fault of ours may cost the other planners their rows.
+                self._known[planner.name] = dict.fromkeys(self.kernels, Score.failure(_reason(error)))
         return self._known[planner.name]
 
     def _run(self, planner: Planner) -> dict[str, Score]:
@@ -173,6 +172,12 @@ class _Contest:
             for step in range(_BUDGET_STEPS)
         ]
         return [smallest, *(self.scores(Ours(str(budget), {"budget": budget})) for budget in budgets), fastest]
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, PtoplanError):
+        return error.message
+    return str(error) if isinstance(error, PlannerFailed) else f"internal error, please report it: {error!r}"
 
 
 def _highest_peaks(scores: Mapping[str, Score]) -> dict[str, int]:

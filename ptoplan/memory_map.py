@@ -40,9 +40,11 @@ def memory_map(program: Program, lower_bounds: Mapping[str, int]) -> MemoryMap |
         turn = sorted(slots[home.origin]).index((start, end)), len(slots[home.origin])
         for span in spans if start < VIRTUAL else ():
             stays[program.homes[home].space].append(Stay(name, home.location.line, start, end - start, *span, *turn))
+    highest = peaks(program)
     spaces = [
         SpaceMap(space.value, program.target.capacity[space], peak, lower_bounds.get(space), stays[space])
-        for space, peak in peaks(program).items()
+        for space in Space
+        if (peak := highest.get(space))
     ]
     positions = [f"{step.op.name} (line {step.op.location.line})" for step in ordered]
     return MemoryMap(positions, list(loops.values()), spaces) if spaces else None
@@ -74,14 +76,11 @@ def _slots(program: Program, home: Op, access: Access) -> list[Span]:
 def _lives(uses: list[Use], slot: Span, loops: Mapping[int, LoopSpan]) -> Iterator[Span]:
     """From a write to the last use before the tile is replaced whole, and through each loop that carries it."""
     first, opening, _ = uses[0]
-    last = first
-    if any(access.reads for position, _, access in uses if position == first) and opening.context.loops:
-        carrier = next((n for n in reversed(opening.context.loops) if _is_written_in(n, uses)), None)
-        if carrier is not None:
-            first, last = loops[carrier].first, loops[carrier].last
+    last, reads = first, {position for position, _, access in uses if access.reads}
+    if opening.context.loops and _reads_earlier_iteration(uses):
+        first, last = loops[opening.context.loops[-1]][2:]
     for position, step, access in uses:
-        rereads = any(other.reads for at, _, other in uses if at == position)
-        if position > last and not rereads and step.context == opening.context and _replaces(access, slot):
+        if position > last and position not in reads and step.context == opening.context and _replaces(access, slot):
             yield first, last
             first = position
         entered = [number for number in step.context.loops if number not in opening.context.loops]
@@ -89,8 +88,13 @@ def _lives(uses: list[Use], slot: Span, loops: Mapping[int, LoopSpan]) -> Iterat
     yield first, last
 
 
-def _is_written_in(loop: int, uses: list[Use]) -> bool:
-    return any(access.writes and loop in step.context.loops for _, step, access in uses)
+def _reads_earlier_iteration(uses: list[Use]) -> bool:
+    """Whether the tile is written, but before its first read either not at all or only on one other branch."""
+    position, reader = next(((at, step) for at, step, access in uses if access.reads), (0, None))
+    if reader is None or not any(access.writes for _, _, access in uses):
+        return False
+    earlier = {step.context.guards for at, step, _ in uses if at < position}
+    return len(earlier) < 2 and not any(set(guards) <= set(reader.context.guards) for guards in earlier)
 
 
 def _replaces(access: Access, slot: Span) -> bool:

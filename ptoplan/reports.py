@@ -15,7 +15,8 @@ from .memory_map import memory_map
 from .results import CheckedFunction, PlannedFunction, Verification
 from .score_tables import kernel_table, summary_tables
 from .scores import FAILED, ComparedFunction, Comparison, Summary
-from .timeline import OTHER, Reason, is_closing, reason, telling_inputs, timeline
+from .sync_reasons import OTHER, Reason, is_closing, sync_reasons
+from .timeline import telling_inputs, timeline
 from .verdicts import SCOPE
 
 
@@ -59,7 +60,7 @@ def _checked(function: CheckedFunction, file: str, warnings: list[str]) -> Secti
     else:
         bounds, shared = {}, set()
         messages += [sync.diagnostic("error")] if sync.verdict != "proved" else []
-    reasons = {op: reason(purpose, shared) for purpose in function.purposes for op in purpose.ops}
+    reasons = sync_reasons(function, shared)
     return Section(
         f"@{function.name}",
         f"{file}, on {program.target.name}",

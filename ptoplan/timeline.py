@@ -1,16 +1,14 @@
-"""One modelled run of a function, with the reason for each flag, barrier and stall."""
+"""One modelled run of a function, with the cause of each stall."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from math import log
-from typing import NamedTuple
 
-from .constraints.check.purpose import Purpose
 from .constraints.check.witness import Refutation
 from .constraints.model.flags import Flag
-from .constraints.model.program import Access, Program, Step, Sync, walk
+from .constraints.model.program import Program, Step, Sync, walk
 from .constraints.replay import machine
 from .constraints.replay.faults import Iterations
 from .constraints.replay.inputs import Inputs
@@ -19,37 +17,12 @@ from .constraints.replay.trace import Listener, Run, Stop
 from .emit.report.records import Instruction, Timeline
 from .frontend.ir import Op
 from .frontend.targets import Pipe
+from .sync_reasons import HANG, OTHER, Reason, is_closing
 
-TRUE_DEPENDENCE, REUSE, EVENT_IDS = "true dependence", "reuse of an address", "event ids"
-UNNECESSARY, HANG, OTHER = "unnecessary", "never returns", "other sync"
 _SHOWN = 4000
-_AFTER_WITNESS = 200
+_BEFORE_WITNESS, _AFTER_WITNESS = 100, 20
 _BUDGET = 3_000_000
 _SEEDS, _TELLING_LAPS = 32, 3
-
-
-class Reason(NamedTuple):
-    cause: str
-    text: str
-
-
-def reason(purpose: Purpose, shared_waits: Container[Op]) -> Reason:
-    if not purpose.race:
-        if purpose.needed:
-            return Reason(EVENT_IDS, "keeps another flag from being raised again before it is waited for")
-        return Reason(UNNECESSARY, "nothing: the proof holds without it")
-    earlier, step, access, _ = purpose.race
-    is_reuse = access.is_local and (access.writes or not earlier.access.writes)
-    text = f"{_touch(earlier.step, earlier.access)}, before {_touch(step, access)}"
-    if any(op.origin in shared_waits for op in purpose.ops):
-        return Reason(EVENT_IDS, f"{text}; it waits early because the ids ran out")
-    return Reason(REUSE if is_reuse else TRUE_DEPENDENCE, text)
-
-
-def _touch(step: Step, access: Access) -> str:
-    what = access.value or "the library's scratch"
-    verb = "writes" if access.writes else "reads"
-    return f"{step.op.name} at line {step.op.location.line} {verb} {what} in {access.region.space}"
 
 
 class _Execution:
@@ -64,7 +37,7 @@ class _Recorder(machine.Observer):
     """Keeps the start of a run or, if there is a witness, the part that leads up to it."""
 
     def __init__(self, refutation: Refutation | None) -> None:
-        self.recent: deque[_Execution] = deque(maxlen=_SHOWN)
+        self.recent: deque[_Execution] = deque(maxlen=_BEFORE_WITNESS + _AFTER_WITNESS if refutation else _SHOWN)
         self.witness: dict[_Execution, None] = {}
         self.issued = 0
         self._wanted = {moment[:3] for moment in refutation.fault.moments} if refutation else set()
@@ -113,8 +86,8 @@ def timeline(program: Program, run_on: Inputs | Refutation, reasons: Mapping[Op,
     instructions = {instruction: index for index, instruction in enumerate(dict.fromkeys(described))}
     values = refutation.values if refutation else {v.label: inputs.value(v) for v in program.inputs if v.label}
     arguments = ", ".join(f"{label} = {value}" for label, value in values.items())
-    is_whole = recorder.issued <= _SHOWN and (run.finished or any(execution.hangs for execution in spans))
-    part = "A run" if is_whole else f"{len(spans)} instructions of a longer run"
+    is_whole = recorder.issued == len(recorder.recent) and (run.finished or any(execution.hangs for execution in spans))
+    part = "A whole run" if is_whole else f"{len(spans)} instructions of a longer run"
     return Timeline(
         f"{part}{f' with {arguments}' if arguments else ''}.",
         [pipe.name for pipe in sorted({execution.pipe for execution in spans}, key=_flow)],
@@ -126,11 +99,6 @@ def timeline(program: Program, run_on: Inputs | Refutation, reasons: Mapping[Op,
         [(number[execution.setter], index) for execution, index in number.items() if execution.setter in number],
         [number[execution] for execution in recorder.witness if execution in number],
     )
-
-
-def is_closing(node: Step | Sync, program: Program) -> bool:
-    """Whether this is the barrier that ends the kernel."""
-    return node.op.name == "pto.barrier" and node.op is program.function.body.ops[-2]
 
 
 def _flow(pipe: Pipe) -> int:

@@ -39,7 +39,7 @@ function spaceChart(memory, space, height) {
       { width, height: total, role: "img", "aria-label": `Memory map of ${space.space}` },
       levels.map((level) => line(0, y(level), width, y(level), "grid")),
       memory.loops.map(loop),
-      positions.map((position) => text(x(position + 0.5), total - 5, `${position}`)),
+      positions.map((position) => text(x(position + 0.5), total - 5, `${position}`, "", position ? "end" : "start")),
       space.stays.toSorted((a, b) => b.size - a.size).map(stay),
       top === space.capacity && limit(top, "capacity", "capacity", width - 2, "end"),
       space.lower_bound && limit(space.lower_bound, "bound", "lower bound", 2, "start"),

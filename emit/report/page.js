@@ -15,6 +15,7 @@ function show() {
   if (!sections.length) return main.replaceChildren("The input has no function with a body.");
   const { title, subtitle, verdict, facts, messages, overflow, scatters, memory, timeline, tables } = sections[index];
   const width = Math.max(main.clientWidth - MARGINS, 320);
+  const plan = [memory && memoryCard(memory, width), timeline?.executed.length && timelineCard(timeline, width)];
   main.replaceChildren(
     html(
       "article",
@@ -25,8 +26,7 @@ function show() {
       messages.map((message) => html("pre", {}, message)),
       overflow && overflowCard(overflow, width),
       scatters.map((scatter) => scatterCard(scatter, width)),
-      memory && memoryCard(memory, width),
-      timeline?.executed.length && timelineCard(timeline, width),
+      timeline?.witness.length ? plan.toReversed() : plan,
       tables.map(tableCard),
     ),
   );

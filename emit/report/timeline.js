@@ -77,7 +77,7 @@ function timelineChart(timeline, all) {
       const run = all[index];
       const [left, right] = [x(run.start), Math.max(x(run.end), x(run.start) + 4)];
       const words = `${run.name}, line ${run.line}${run.iteration && `, iteration ${run.iteration}`}`;
-      const below = timeline.witness.indexOf(index) % 2;
+      const below = timeline.witness.find((other) => all[other].pipe === run.pipe) !== index;
       const [at, anchor] = left > width / 2 ? [right, "end"] : [left, "start"];
       return [
         box(left, y(run.pipe), right - left, BAR, { class: "witness", tip: tip(run) }, ""),
@@ -92,7 +92,7 @@ function timelineChart(timeline, all) {
       svg("marker", head, svg("path", { d: "M0 0L6 3L0 6z" })),
       ticks(first, last, width / 110).map((time) => [
         line(x(time), 0, x(time), height - 16, "grid"),
-        text(x(time), height - 4, number(time)),
+        text(x(time), height - 4, number(time), "", x(time) > width - 60 ? "end" : "start"),
       ]),
       all.map(bar),
       hasArrows ? timeline.flags.map(arrow) : text(4, 10, "Zoom in to see the flags."),
