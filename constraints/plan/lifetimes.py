@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...frontend.ir import Op
 from ...frontend.ops.schema import LIBRARY, Overlap
-from ...frontend.targets import ALIGNMENT, LIBRARY_SCRATCH, Space
+from ...frontend.targets import ALIGNMENT, LIBRARY_SCRATCH, Pipe, Space
 from ..model import expr
 from ..model.aliasing import Pair, pairs
 from ..model.cells import Cells
@@ -55,6 +55,10 @@ class Lifetimes:
             self._owners.append(self._find_owners(cell))
         self._known: dict[int, set[int]] = {}
         self.presence = self._follow()
+        self.pipes: list[set[Pipe]] = [set() for _ in self.items]
+        for use in (use for uses in cells.uses.values() for use in uses):
+            for item in self.owners(use.touched):
+                self.pipes[item].add(use.access.pipe)
         self.uses_library = any(use.access.role == LIBRARY for uses in cells.uses.values() for use in uses)
         self.conflicts: list[set[int]] = [set() for _ in self.items]
         self.in_place: dict[tuple[int, int], int | None] = {}

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...frontend.errors import InputError
 from ...frontend.ir import Module
-from ...frontend.targets import Space
+from ...frontend.targets import Pipe, Space
 from ..options import Options
 from . import greedy
 from .bounds import lower_bound
@@ -23,7 +23,8 @@ from .stalls import stall_penalties
 Offsets = dict[Space, list[int]]
 _SOLVER_PAIRS = 1500
 _SOLVER_TIME = 0.15
-_ANY_REUSE = 0.01  # A penalty that only breaks ties.
+_ANY_REUSE = 1.0  # A penalty that hardly does more than break ties.
+_NEIGHBOURS = 40
 
 
 class Placement:
@@ -90,7 +91,10 @@ class Placement:
             problem, penalties = self._safe(space), self._penalties[space]
             if self.bounds[space] > problem.capacity and not must_fit:
                 return None
-            penalties = _against_any_reuse(problem, penalties) if spread else penalties
+            if spread:
+                penalties = _against_any_reuse(
+                    problem, penalties, [self.lifetimes.pipes[item] for item in self._items[space]]
+                )
             options = list(_greedy_starts(problem, penalties))
             if not options:
                 best = self._pack(space, problem.capacity, solver=must_fit)
@@ -150,11 +154,21 @@ def _greedy_starts(problem: Problem, penalties: greedy.Penalties) -> Iterator[li
             yield greedy.improved(problem, penalties, offsets)
 
 
-def _against_any_reuse(problem: Problem, penalties: Sequence[Mapping[int, float]]) -> list[dict[int, float]]:
-    """Reuse that costs nothing in the ideal run may still need a flag, and may cost in another run."""
+def _against_any_reuse(
+    problem: Problem, penalties: Sequence[Mapping[int, float]], pipes: Sequence[set[Pipe]]
+) -> list[dict[int, float]]:
+    """Reuse that costs nothing in the ideal run may cost in another, above all if it needs a flag."""
     found = []
     for buffer, weights in enumerate(penalties):
-        near = range(max(0, buffer - 60), min(len(penalties), buffer + 61))
-        others = [other for other in near if other != buffer and other not in problem.conflicts[buffer]]
-        found.append({other: _ANY_REUSE / abs(other - buffer) for other in others} | dict(weights))
+        near = range(max(0, buffer - _NEIGHBOURS), min(len(penalties), buffer + _NEIGHBOURS + 1))
+        others = [
+            o for o in near if o != buffer and (o not in problem.conflicts[buffer] or (buffer, o) in problem.in_place)
+        ]
+        found.append(
+            {
+                o: (_ANY_REUSE if len(pipes[buffer] | pipes[o]) > 1 else _ANY_REUSE / 100) / abs(o - buffer) ** 0.5
+                for o in others
+            }
+            | dict(weights)
+        )
     return found

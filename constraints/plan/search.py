@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from math import exp, log
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ _MOST_STEPS = 450
 _WORK = 5000
 # A larger or bolder plan must be this much faster, which is beyond the noise of sampled runs.
 _CLEAR_GAIN = 0.995
+_WORTH_SOLVING = 1.05  # Times the busiest pipe.
 
 
 class _Scored(NamedTuple):
@@ -166,13 +168,11 @@ class Search:
         if offsets is not None and not any(t.placement is placement and t.offsets == offsets for t in self._tried):
             self._score(placement.draft(offsets), placement, offsets)
 
-    def _best(self) -> _Scored:
-        fastest = min(tried.cycles for tried in self._tried)
-        near = [tried for tried in self._tried if tried.cycles * _CLEAR_GAIN <= fastest]
-        return min(
-            near,
-            key=lambda tried: (len(tried.draft.placed.terms) > 2 * len(self._source.terms), tried.bytes, tried.cycles),
-        )
+    def _best(self, among: list[_Scored]) -> _Scored:
+        """Of those that are about the fastest, the one with least code, and then with fewest bytes."""
+        fastest = min(tried.cycles for tried in among)
+        near = [tried for tried in among if tried.cycles * _CLEAR_GAIN <= fastest]
+        return min(near, key=lambda tried: (len(steps(tried.draft.placed.body)), tried.bytes, tried.cycles))
 
     def _is_done(self) -> bool:
         return self._work <= 0 or any(tried.cycles <= 1.01 * tried.busiest for tried in self._tried)
@@ -191,36 +191,43 @@ class Search:
                     yield version.reordered(order)
 
     def _explore(self, version: _Version) -> None:
-        self._try(version.in_source_order, version.in_source_order.fastest(must_fit=False))
-        for placement in self._orders(version):
-            self._try(placement, placement.fastest(must_fit=False))
+        for placement in chain([version.in_source_order], self._orders(version)):
+            self._try(placement, placement.fastest(must_fit=False, spread=True))
+
+    def _explore_unrolled(self) -> None:
+        """Doubles the copies of the innermost loops while that helps, and then rotates the next loops out too."""
+        seen, best_copies, most = [factors(self._source)[0]], 1, self._options.max_slots
+
+        def helps(copies: int, outer_copies: int) -> bool:
+            chosen, size = factors(self._source, copies, outer_copies)
+            if chosen in seen or size > min(_MOST_STEPS * self._options.effort, self._work) or self._is_done():
+                return False
+            seen.append(chosen)
+            before = min(tried.cycles for tried in self._tried)
+            self._explore(self._version(copies, outer_copies))
+            return min(tried.cycles for tried in self._tried) < before * _CLEAR_GAIN
+
+        for copies in sorted({min(count, most) for count in (2, 4, 8, 16)}):
+            if helps(copies, 1):
+                best_copies = copies
+            elif copies > 2 * best_copies:
+                break
+        for copies in (best_copies, best_copies // 2) if most > 1 else ():
+            if copies:
+                helps(copies, 2)
 
     def _fastest(self, plain: _Version, given: Draft | None) -> list[Draft]:
         fallbacks = [self._score(given).draft] if given else []
         self._try(plain.in_source_order, self._in_source_order(plain))
         fallbacks.insert(0, self._tried[-1].draft)
         self._explore(plain)
-        seen, copies = [factors(self._source)[0]], 1
-        most = max(_MOST_STEPS * self._options.effort, 0)
-        for outer_copies in (1, 2)[: self._options.max_slots]:
-            slots = (
-                sorted({min(n, self._options.max_slots) for n in (2, 4, 8, 16)})
-                if outer_copies == 1
-                else [copies, copies // 2]
-            )
-            for inner_copies in filter(None, slots):
-                chosen, size = factors(self._source, inner_copies, outer_copies)
-                if chosen in seen or size > min(most, self._work) or self._is_done():
-                    continue
-                seen.append(chosen)
-                before = self._best().cycles
-                self._explore(self._version(inner_copies, outer_copies))
-                if self._best().cycles < before * _CLEAR_GAIN:
-                    copies = inner_copies
-                elif inner_copies > 2 * copies:
-                    break
-        best = self._best()
-        if best.placement and best.cycles > 1.01 * best.busiest:
-            self._try(best.placement, best.placement.fastest(must_fit=False, spread=True))
-            self._try(best.placement, best.placement.solved(best.offsets))
-        return [self._best().draft, *(draft for draft in fallbacks if draft is not self._best().draft)]
+        self._explore_unrolled()
+        # The best order and unrolling, with only harmful reuse avoided: that takes fewer bytes, and may be as fast.
+        best = self._best([tried for tried in self._tried if tried.placement])
+        assert best.placement is not None
+        if tight := best.placement.fastest(must_fit=False):
+            self._try(best.placement, tight)
+            if min(tried.cycles for tried in self._tried) > _WORTH_SOLVING * best.busiest:
+                self._try(best.placement, best.placement.solved(tight))
+        chosen = self._best(self._tried).draft
+        return [chosen, *(draft for draft in fallbacks if draft is not chosen)]

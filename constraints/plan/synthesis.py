@@ -171,6 +171,18 @@ class Synthesis:
             self._changed = True
             raise _Again(self._order(*latest, item))
 
+    def _on_the_way(self, start: Gap, wait: Gap, inner: Gap) -> int:
+        """The tokens of what may run from `start` to `wait`, and from there down into branches as far as `inner`."""
+        if wait.index < start.index:
+            loop = wait.stretch.loops[-1]
+            tokens = self._between(start, loop.after) | self._between(loop.before, wait)
+        else:
+            tokens = self._between(start, wait)
+        while inner.stretch is not wait.stretch and inner.stretch.parent:
+            tokens |= self._between(inner.stretch.gaps[0], inner)
+            inner = inner.stretch.parent.before
+        return tokens
+
     def _order(self, token: Token, destination: Pipe, bit: int, item: Item) -> Gap:
         source, earlier, later = token.access.pipe, self._outline.items[token.step].ancestry(), item.ancestry()
         first, second = [(a, b) for a, b in zip(earlier, later) if a.stretch is b.stretch][-1]
@@ -184,10 +196,14 @@ class Synthesis:
         if first.index < second.index and carrier and carrier is not second and carrier.node.op.name == "scf.for":
             # Only earlier iterations conflict, so the set need not wait for this one's op.
             start, second = carrier.inner[0].gaps[0], later[later.index(carrier) + 1]
-        start, wait = (late, late) if self._rare else (start, second.before)
+        wait = second.before
+        # A conflict in GM is often one arm's alone, and then only that arm need wait.
+        sinks = late is not wait and not token.access.is_local
+        if self._rare or (sinks and not self._hazards.of_pipe[source] & self._on_the_way(start, wait, late)):
+            start = wait = late
         is_carried = wait.index < start.index
         twins = (e for e in wait.waits if (e.source, e.destination, e.is_carried) == (source, destination, is_carried))
-        edge = None if self._rare else next(twins, None)
+        edge = None if start is wait else next(twins, None)
         if edge and not is_carried and edge.set.index < start.index:
             edge.remove()
             edge = None
