@@ -22,6 +22,11 @@ def assign_cores(module: Module) -> None:
     functions = [function for function in module.functions.values() if function.body.ops]
     kinds = {function.name: _kind(function, module) for function in functions}
     common = {*kinds.values(), *(function.core for function in functions if function.core)}
+    # Communication alone gives no guard, but the flags around its vec tiles must be known to be a vector core's.
+    ops = [op for function in functions for op in function.body.walk()]
+    if common == {None} and not any(_is_section(op) or _core(op, module) for op in ops):
+        is_staged = any(op.name.startswith("pto.comm.") and op.get("ping") for op in ops)
+        common = {Core.VECTOR if is_staged else None}
     if len(common) == 1 and (kind := common.pop()):
         module.attrs[KIND] = kind.value
         return

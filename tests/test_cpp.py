@@ -362,6 +362,14 @@ def test_each_core_runs_its_share_of_a_mixed_function(calls):
     assert [call.split()[0] for call in calls(source, "f", "VEC")] == ["set_mask_norm", "set_vector_mask", "TLOAD"]
 
 
+def test_a_module_that_only_communicates_is_for_the_vector_core():
+    put = "pto.comm.tput(%to, %from, buf(%t) : !P, !P, !T)"
+    module = parse(TYPES + f"func.func @f(%to: !P, %from: !P, %t: !T) {{\n{put}\nreturn }}")
+    normalize(module)
+    assert module.attrs["pto.kernel_kind"] == "vector"
+    assert "__DAV_" not in print_cpp(module)
+
+
 def test_a_loop_with_work_for_both_cores_needs_sections():
     load = "pto.tload ins(%p : !P) outs(%m : !pto.tile_buf<mat, 16x64xf32>)"
     with pytest.raises(InputError, match="both kinds of core"):
