@@ -26,6 +26,15 @@ def _results(job: Callable[[Input], Output], inputs: Sequence[Input], workers: i
         return
     import signal
     from multiprocessing import Pool
+    from threading import current_thread, main_thread
 
     with Pool(min(workers, len(inputs)), signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        yield from pool.imap(job, inputs)
+        # Being killed must end the workers too.
+        is_ours = current_thread() is main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+        if is_ours:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            yield from pool.imap(job, inputs)
+        finally:
+            if is_ours:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from ...frontend.ir import Op
 from ...frontend.targets import Pipe
 from ..model.disjoint import Disjointness
-from ..model.program import Program, steps
+from ..model.program import Access, Program, Step, steps
 
 
 def uncovered_handover(program: Program, disjoint: Disjointness) -> tuple[Op, Op] | None:
     """A write, and a later access from the other side of the cache that may meet it with no cache op between."""
     code = steps(program.body)
     scalar_roots = {a.region.root for step in code for a in step.accesses if a.pipe is Pipe.S and not a.is_local}
-    writes = []
+    writes: list[tuple[Step, Access]] = []
     for step in code if scalar_roots else ():
         if step.op.name.startswith("pto.cmo."):
             writes.clear()

@@ -1,4 +1,4 @@
-"""Checks that reordering kept every dependence of the source: of any two ops that changed places, neither affects the other."""
+"""Checks that reordering kept every dependence: of two ops that changed places, neither affects the other."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 
 from ...frontend.ir import Block, Op
+from ...frontend.targets import Space
 from ..model.disjoint import Disjointness
 from ..model.program import Access, Branch, Program, Step, steps, walk
-from ..model.regions import SpanIndex, members
+from ..model.regions import Span, SpanIndex, members
 from ..model.state import mutable_operands, rebinds
 from .errors import PlanRejected
 
@@ -28,7 +29,7 @@ def check_order(source: Program, original: Mapping[Block, list[Op]], disjoint: D
 
 def _check_block(old: list[Op], new: list[Op], by_op: Mapping[Op, list[Step]], disjoint: Disjointness) -> None:
     touches = {op: [(s, a) for inner in op.walk() for s in by_op.get(inner, ()) for a in s.accesses] for op in old}
-    spans = defaultdict(list)
+    spans: dict[Space, list[tuple[Span, int]]] = defaultdict(list)
     users: dict[Hashable, int] = defaultdict(int)
     changers: dict[Hashable, int] = defaultdict(int)
     fences = effects = 0
@@ -67,5 +68,5 @@ def _check_block(old: list[Op], new: list[Op], by_op: Mapping[Op, list[Step]], d
             )
 
 
-def _bounds(access: Access) -> tuple[tuple[int, int], ...]:
+def _bounds(access: Access) -> tuple[Span, ...]:
     return access.spans if access.is_local else ((0, 1),)

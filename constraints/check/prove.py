@@ -8,6 +8,7 @@ from ...frontend.ir import Op
 from ..model.disjoint import Disjointness
 from ..model.orderings import OVERRUN
 from ..model.program import Program
+from ..model.pruning import pruned
 from ..model.smt import Obligation
 from . import certificate
 from .invariant import Invariant, Race
@@ -37,10 +38,10 @@ class Unknown(NamedTuple):
 
 def prove(program: Program, trusted: frozenset[str], disjoint: Disjointness) -> Proof | Refutation | Unknown:
     """`trusted` names the disputed orderings that may be relied on."""
-    search, unknown = None, None
+    search, unknown, essence = None, None, pruned(program, disjoint.may_alias)
     for precision in PRECISIONS:
         try:
-            return _attempt(program, precision, trusted, disjoint)
+            return _attempt(essence, precision, trusted, disjoint)
         except Doubt as doubt:
             from .witness import WitnessSearch  # A proof at the first attempt needs no simulator.
 

@@ -119,7 +119,6 @@ class Tracking:
         self._position += 1
         self._use([*heads, loop.trips or 0, *(term for c in loop.carried if c.variable in heads for term in c[1:])])
         self._use(inside, keep=loop.number)
-        entry: dict[Expr, Term] = {loop.counter: 0} | {c.variable: c.initial for c in loop.carried}
         outside = [term for term, changed in varying.items() if not changed]
-        outside += [atom for term in heads for atom in atoms(expr.substitute(term, entry))]
+        outside += [atom for term in heads for atom in atoms(expr.substitute(term, loop.first_values()))]
         return atoms(loop.condition if loop.trips is None else expr.less(0, loop.trips)), outside, True

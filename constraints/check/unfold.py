@@ -201,8 +201,7 @@ class Graph:
 
     def _loop(self, loop: Loop, paths: list[Path]) -> list[Path]:
         tests = self._tracking.splits[id(loop)]
-        entry: dict[Expr, Term] = {loop.counter: 0} | {c.variable: c.initial for c in loop.carried}
-        onward: dict[Expr, Term] = {loop.counter: loop.counter + 1} | {c.variable: c.next for c in loop.carried}
+        entry, onward = loop.first_values(), loop.next_values()
         ends = []
         if loop.trips is not None:
             paths, skipped = self._test(self._split(paths, tests), expr.less(0, loop.trips))

@@ -7,6 +7,7 @@ is a cell of its own, a *window*, so that a write is seen to cover a later read 
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...frontend.targets import Space
@@ -59,7 +60,7 @@ class Cells:
             atoms: dict[frozenset[int], list[Span]] = defaultdict(list)
             covering: frozenset[int] = frozenset()
             positions = sorted(changes)
-            for start, end in zip(positions, positions[1:]):
+            for start, end in pairwise(positions):
                 covering ^= {numbers[id(extent)] for extent in changes[start]}
                 if covering:
                     atoms[covering].append((start, end))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 LIMIT = 1 << 63
+_DEFINITION_DEPTH = 3  # Further down a chain of definitions, only the bounds of a variable are used.
 
 
 class Expr:
@@ -135,12 +136,11 @@ def variables(*terms: Term) -> frozenset[Var]:
 
 
 def with_definitions(*terms: Term) -> list[Var]:
-    """The variables of `terms` and of their definitions, in a fixed order."""
-    found = set(pending := list(variables(*terms)))
-    while pending:
-        if (definition := pending.pop().definition) is not None:
-            pending += definition.variables - found
-            found |= definition.variables
+    """The variables of `terms` and of their nearest definitions, in a fixed order."""
+    found = newest = variables(*terms)
+    for _ in range(_DEFINITION_DEPTH):
+        newest = variables(*(v.definition for v in newest if v.definition is not None)) - found
+        found |= newest
     return sorted(found, key=smt)
 
 

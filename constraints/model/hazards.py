@@ -16,6 +16,7 @@ from .disjoint import Disjointness
 from .expr import Term
 from .orderings import UNDISPUTED, clashes, ordered_by
 from .program import Access, Step
+from .pruning import contest
 from .regions import Span, SpanIndex, members
 
 
@@ -50,7 +51,8 @@ class Hazards:
     def _number(self, steps: Iterable[Step]) -> None:
         self.issued = dict.fromkeys(steps, 0)
         self._masks: list[tuple[Step, Access, int]] = []
-        pairs = [(step, access) for step in self.issued for access in step.accesses]
+        is_contested = contest(self.issued, self._disjoint.may_alias)
+        pairs = [(step, access) for step in self.issued for access in filter(is_contested, step.accesses)]
         # Numbered pipe by pipe, the sets that arise are a few intervals.
         for step, access in sorted(pairs, key=lambda pair: pair[1].pipe):
             first = len(self.tokens)
@@ -108,7 +110,7 @@ class Hazards:
         return tokens | moved
 
     def conflicts(self, step: Step, index: int, unordered: int) -> Iterator[int]:
-        """The tokens among `unordered` that demand `index` of `step` really must wait for, latest first on each pipe."""
+        """The tokens among `unordered` that a demand of the step really must wait for, latest first on each pipe."""
         access, rivals = self.demands[step][index]
         if not rivals & unordered:
             return

@@ -124,9 +124,9 @@ class Memory:
         if name == "castptr" and isinstance(type, PointerType):
             source_handle = self.values[op["source"]]
             return source_handle[:2] if len(source_handle) > 1 else Pointer(0, source_handle[0])
-        if name == "castptr" and isinstance(source := op["source"].type, PointerType):
+        if name == "castptr" and isinstance(pointer := op["source"].type, PointerType):
             root, offset = self.values[op["source"]]
-            is_known = source.space is not Space.GM and expr.high(offset) < VIRTUAL
+            is_known = pointer.space is not Space.GM and expr.high(offset) < VIRTUAL
             return (offset if is_known else expr.opaque(root, offset),)
         if name == "make_tensor_view":
             return (*self.values[op["pointer"]], *map(self.scalar, (*op.many("shape"), *op.many("strides"))))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...frontend.ir import Function, Op, Value
 from ...frontend.ops.schema import Mode
 from ...frontend.targets import Core, Pipe, Space, Target
-from .expr import Term, Var
+from .expr import Expr, Term, Var
 from .regions import Region, Span
 
 # A tile without an address is given a multiple of this, so it overlaps no other.
@@ -112,6 +112,12 @@ class Loop(NamedTuple):
     head: list[Node]
     condition: Term
     results: list[tuple[Var, Term]]  # Assigned on exit; for `scf.for`, the carried values.
+
+    def first_values(self) -> dict[Expr, Term]:
+        return dict([(self.counter, 0), *((c.variable, c.initial) for c in self.carried)])
+
+    def next_values(self) -> dict[Expr, Term]:
+        return dict([(self.counter, self.counter + 1), *((c.variable, c.next) for c in self.carried)])
 
 
 Node = Step | Sync | Assign | Undefine | Branch | Loop

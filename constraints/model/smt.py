@@ -53,7 +53,9 @@ def script(terms: Sequence[Term], assertions: Sequence[str]) -> str:
     """Declares the variables of `terms` with their bounds and definitions, and makes the assertions."""
     variables = expr.with_definitions(*terms)
     facts = [
-        f"(<= {expr.smt(v.low)} {v.text} {expr.smt(v.high)})" if v.definition is None else f"(= {v} {v.definition})"
+        f"(= {v} {v.definition})"
+        if v.definition is not None and v.definition.variables <= set(variables)
+        else f"(<= {expr.smt(v.low)} {v.text} {expr.smt(v.high)})"
         for v in variables
     ]
     declarations = "".join(f"(declare-const {variable.text} Int)\n" for variable in variables)

@@ -30,7 +30,7 @@ def clamped_arguments(program: Program) -> list[Value]:
 
 
 def none_negative(program: Program, arguments: list[Value]) -> Term:
-    return reduce(expr.minimum, [expr.at_most(0, program.terms[argument]) for argument in arguments], 1)
+    return reduce(expr.minimum, [expr.at_most(0, program.terms[argument]) for argument in arguments])
 
 
 def negative_test(arguments: list[Value], location: Location) -> list[Op]:

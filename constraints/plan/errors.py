@@ -55,12 +55,10 @@ def overflow(
     notes: list[Note] = [(tile.location, f"{tile.name} takes {tile.size} bytes") for tile in tiles]
     rules = {rule.op: None for pair, rule in lifetimes.blame.items() if set(pair) <= set(guilty)}
     notes += [(op.location, f"{op.name} cannot run in place, so its operands need distinct storage") for op in rules]
-    error = DoesNotFit(
-        step.op.location if step else function.location,
-        f"{space} memory overflows, and no placement exists: {'' if best.peak == best.lower_bound else 'at least '}"
-        f"{best.lower_bound} bytes are needed and {available} are available; {names} {cause if len(tiles) > 1 else 'is too large'}",
-        notes,
-    )
+    needed = f"{'' if best.peak == best.lower_bound else 'at least '}{best.lower_bound} bytes are needed"
+    blame = f"{names} {cause if len(tiles) > 1 else 'is too large'}"
+    message = f"{space} memory overflows, and no placement exists: {needed} and {available} are available; {blame}"
+    error = DoesNotFit(step.op.location if step else function.location, message, notes)
     error.space, error.needed, error.available, error.culprits = space, best.lower_bound, available, tiles
     return error
 

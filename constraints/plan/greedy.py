@@ -8,6 +8,7 @@ from random import Random
 from .problem import Problem
 
 Penalties = Sequence[Mapping[int, float]]  # For each buffer, the cycles lost if it overlaps another.
+_MOST_MOVES = 1500
 
 
 def gaps(problem: Problem, offsets: Mapping[int, int], buffer: int) -> Iterator[tuple[int, int | None]]:
@@ -130,10 +131,10 @@ def least_stalls(problem: Problem, penalties: Penalties, order: Iterable[int]) -
     return [offsets[buffer] for buffer in range(len(problem.sizes))]
 
 
-def improved(problem: Problem, penalties: Penalties, start: Sequence[int], rounds: int = 3) -> list[int]:
+def improved(problem: Problem, penalties: Penalties, start: Sequence[int]) -> list[int]:
     """Moves one buffer at a time for as long as that lowers the penalty."""
     offsets = dict(enumerate(start))
-    for _ in range(rounds):
+    for _ in range(min(3, _MOST_MOVES // (len(offsets) + 1))):
         before = dict(offsets)
         for buffer in before:
             if buffer not in problem.pinned and (

@@ -85,7 +85,7 @@ class Placement:
         }
 
     def fastest(self, must_fit: bool, spread: bool = False) -> Offsets | None:
-        """Little harmful reuse or, with `spread`, little reuse at all. With `must_fit` it raises instead of giving None."""
+        """Little harmful reuse or, with `spread`, little at all. Where None would be returned, `must_fit` raises."""
         found = {}
         for space in self.problems:
             problem, penalties = self._safe(space), self._penalties[space]

@@ -178,7 +178,7 @@ class Search:
         return self._work <= 0 or any(tried.cycles <= 1.01 * tried.busiest for tried in self._tried)
 
     def _orders(self, version: _Version) -> Iterator[Placement]:
-        if self._options.reorder:
+        if self._options.reorder and not self._is_done():
             room = {space: problem.capacity for space, problem in version.in_source_order.problems.items()}
             room[Space.VEC] = min(room.get(Space.VEC, 0), self._module.target.safe_vec_bytes)
             seen = [version.in_source_order.stages.order]
@@ -192,7 +192,8 @@ class Search:
 
     def _explore(self, version: _Version) -> None:
         for placement in chain([version.in_source_order], self._orders(version)):
-            self._try(placement, placement.fastest(must_fit=False, spread=True))
+            if self._work > 0:
+                self._try(placement, placement.fastest(must_fit=False, spread=True))
 
     def _explore_unrolled(self) -> None:
         """Doubles the copies of the innermost loops while that helps, and then rotates the next loops out too."""
@@ -225,7 +226,7 @@ class Search:
         # The best order and unrolling, with only harmful reuse avoided: that takes fewer bytes, and may be as fast.
         best = self._best([tried for tried in self._tried if tried.placement])
         assert best.placement is not None
-        if tight := best.placement.fastest(must_fit=False):
+        if self._work > -_WORK and (tight := best.placement.fastest(must_fit=False)):
             self._try(best.placement, tight)
             if min(tried.cycles for tried in self._tried) > _WORTH_SOLVING * best.busiest:
                 self._try(best.placement, best.placement.solved(tight))

@@ -16,6 +16,7 @@ from .lifetimes import Lifetimes
 _TYPICAL_TRIPS = 8
 _DOWNSTREAM = (Pipe.MTE2, Pipe.MTE1, Pipe.M, Pipe.V)
 _LONGEST_TRACE = 3000
+_MOST_RIVALS = 48  # The ideal run has no end of memory, but no real one holds many more buffers at once.
 
 
 def _trace(nodes: list[Node], weight: float, laps: int) -> Iterator[tuple[Step, float]]:
@@ -107,7 +108,7 @@ def _overlaps(lifetimes: Lifetimes, stays: list[_Stay]) -> dict[int, dict[int, f
         present: list[tuple[Task, _Stay]] = []
         for start, last, stay in sorted(spans, key=lambda span: span[0]):
             pipe, price = stay.tasks[0].costs[0]
-            present = [entry for entry in present if entry[0].ready > start]
+            present = [entry for entry in present if entry[0].ready > start][-_MOST_RIVALS:]
             for other_last, other in present:
                 is_follower = other_last.costs[0][0] is pipe and other_last.end <= start
                 if other_last is stay.tasks[0] or other.item == stay.item or (is_follower and pipe in ordered):

@@ -17,6 +17,7 @@ from ..model.expr import Expr, Term
 from ..model.hazards import Hazards
 from ..model.lower import ON_CUBE
 from ..model.program import Program, steps
+from ..model.pruning import pruned
 from .clamps import clamped_arguments, negative_test, none_negative
 from .edges import Edge, Gap, Outline
 from .event_ids import assign_ids
@@ -88,13 +89,14 @@ def plan_sync(
     style: Style = Style.FLAGS,
     with_rare: bool = True,
 ) -> Insertions:
-    """What the program lacks, beside the sync that it has. For timing, what only rare arguments need may be left out."""
+    """What the program lacks beside its own sync. For timing, what only rare arguments need may be left out."""
     clamped = clamped_arguments(program)
     insertions = Insertions(negative_test(clamped, program.function.location))
+    body = program.body if style is Style.BARRIERS else pruned(program, disjoint.may_alias).body
     split = ON_CUBE in program.inputs
     for core in Core if split else (program.core or _evident_core(program),):
         known: dict[Expr, Term] = {ON_CUBE: int(core is Core.CUBE)} if split else {}
-        outline = Outline(program.body, program.function.body, None, known)
+        outline = Outline(body, program.function.body, None, known)
         if style is Style.BARRIERS:
             for step, item in outline.items.items():
                 item.ancestry()[-1].before.barriers[:] = [Pipe.ALL] if step.accesses else []

@@ -38,7 +38,7 @@ class Synthesis:
         own = [0] * len(outline.gaps)
         for bit, token in enumerate(hazards.tokens):
             own[outline.items[token.step].after.position] |= 1 << bit
-        self._above = list(accumulate(own, or_))  # By gap: the tokens of the ops above it.
+        self._above: list[int] = list(accumulate(own, or_))  # By gap: the tokens of the ops above it.
         self._known: dict[Gap, State] = {}
         self._laps: dict[Item, State] = {}
         self._carried: dict[Item, list[Edge]] = {}

@@ -37,9 +37,8 @@ def factors(program: Program, copies: int = 1, outer_copies: int = 1) -> tuple[d
         size, made, depth = 0, 1, 0
         for node in nodes:
             inner = [] if node.op.name == "func.call" else [visit(block) for block in blocks(node)]
-            count, within, below = (
-                f(part[i] for part in inner) if inner else i % 2 for i, f in enumerate((sum, max, max))
-            )
+            counts, copies_within, depths = zip((0, 1, 0), *inner)
+            count, within, below = sum(counts), max(copies_within), max(depths)
             if isinstance(node, Loop) and count:
                 wanted = max(copies // within, 1) if below == 0 else outer_copies if below == 1 else 1
                 factor = _factor(node, wanted, count)
@@ -81,7 +80,7 @@ def _period(loop: Loop) -> int:
         elif isinstance(node, Branch) and any(a.is_local for step in steps([node]) for a in step.accesses):
             terms.append(node.condition)
     period = 1
-    for term in dict.fromkeys(part for term in terms if not isinstance(term, int) for part in expr.subterms(term)):
+    for term in dict.fromkeys(part for whole in terms for part in expr.subterms(whole)):
         if isinstance(term, Apply) and term.function == "mod" and loop.counter in term.variables:
             repeats = (
                 n

@@ -114,7 +114,7 @@ class _Shadow(Listener, Observer):
 def stale_reads(
     source: Program, compiled: Program, inputs: Inputs, seed: int, budget: int = 60_000
 ) -> list[StaleRead] | None:
-    """Where `compiled`, with random pipe timing, departs from `source` in program order. None if the run is too long."""
+    """Where `compiled`, with random pipe timing, departs from `source`. None if the source does not finish."""
     expected, actual, random = _Shadow(), _Shadow(), Random(seed)
     if not Run(source, inputs, expected, budget).finished:
         return None

@@ -31,13 +31,13 @@ class _Coverage(Listener):
 
 
 def sample_inputs(program: Program, seeds: Iterable[int], count: int) -> list[Inputs]:
-    """Those among the seeds whose runs reach the most ops; `count` of them, unless they all run alike."""
-    reached = []
+    """Among the seeds whose runs reach the most ops, `count` from short loops to long; fewer if they all run alike."""
+    reached: dict[tuple[int, int], int] = {}
     for seed in seeds:
         coverage = _Coverage()
         run = Run(program, Inputs(seed), coverage, _BUDGET, laps=2)
-        reached.append((len(coverage.steps) * run.finished, run.shape, seed))
-    best = max(steps for steps, _, _ in reached)
-    distinct = {(steps, shape): seed for steps, shape, seed in reversed(reached) if steps >= 0.8 * best}
-    ranked = sorted(distinct, key=lambda key: (-key[0], distinct[key]))
-    return [Inputs(distinct[key]) for key in ranked[:count]]
+        reached.setdefault((run.trips, len(coverage.steps) * run.finished), seed)
+    most = max(steps for _, steps in reached)
+    ranked = [seed for (_, steps), seed in sorted(reached.items()) if steps >= 0.9 * most]
+    picks = [ranked[len(ranked) * (2 * index + 1) // (2 * count)] for index in range(count)]
+    return [Inputs(seed) for seed in dict.fromkeys(picks)]

@@ -42,7 +42,7 @@ class Run:
         self.iterations: list[tuple[Op, int]] = []
         self.loaded: dict[str, int] = {}  # The first value of each load, by label.
         self.budget = budget
-        self.shape = 0  # A hash of the trip counts.
+        self.trips = 0  # Of all the loops that were entered.
         self._inputs, self._listener, self._laps = inputs, listener, laps
         self._memory: dict[Hashable, Any] = {}
         self._visits: Counter[Op] = Counter()
@@ -102,7 +102,7 @@ class Run:
         values, laps = self.values, self._laps
         values.update({c.variable.text: evaluate(c.initial, values) for c in loop.carried})
         trips = None if loop.trips is None else evaluate(loop.trips, values)
-        self.shape = hash((self.shape, trips or 0))
+        self.trips += trips or 0
         laps = laps and max(2, laps >> max(0, loop.depth - 2))
         done, mark = 0, None
         self.iterations.append((loop.op, 0))

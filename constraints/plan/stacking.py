@@ -1,0 +1,115 @@
+"""Fits tight problems by backtracking: each buffer rests on the floor or on another, so they are stacked bottom-up.
+
+A buffer that could go next either rests where it would land now, or on some buffer that is not placed yet. A branch
+fails when the buffers of one moment cannot all fit above their lowest offsets. Moments that have failed often are
+settled first, and the search restarts at growing intervals. Parts that no longer touch are solved one by one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .bounds import cliques
+from .problem import Problem
+
+Array = NDArray[Any]
+_FIRST_RUN = 600  # Nodes.
+
+
+class _Restart(Exception):
+    pass
+
+
+def stack(problem: Problem, capacity: int, nodes: int) -> list[int] | None:
+    """Offsets within `capacity`, if a search of that many nodes finds any. It uses no in-place op."""
+    search = _Search(problem, capacity)
+    for run in count():
+        search.left = min(nodes, int((_FIRST_RUN + len(problem.sizes)) * 1.1**run))
+        nodes -= search.left
+        try:
+            return search.run(run)
+        except _Restart:
+            if nodes <= 0:
+                break
+    return None
+
+
+class _Search:
+    def __init__(self, problem: Problem, capacity: int) -> None:
+        sizes = -(-np.array(problem.sizes) // problem.alignment) * problem.alignment
+        self.unit = int(np.gcd.reduce(sizes))
+        self.sizes, self.capacity = (sizes // self.unit).astype(np.int32), capacity // self.unit
+        everyone = np.arange(len(sizes))
+        self.touches = np.array([np.isin(everyone, list(others)) for others in problem.conflicts])
+        moments = [np.isin(everyone, clique) for clique in cliques(problem)]
+        self.lives = np.array(moments).T  # Buffer by moment.
+        self.failures = np.ones(len(moments))
+        self.offsets = np.zeros(len(sizes), np.int32)
+        self.random = np.random.default_rng(0)
+        self.left = 0
+
+    def run(self, run: int) -> list[int] | None:
+        span = self.lives.sum(1)
+        preference = (span * self.sizes, span + self.sizes / self.capacity, self.sizes * 1.0)[run % 3]
+        self.preference = preference * self.random.uniform(1, 1 + min(run // 3, 4) / 4, len(span))
+        everyone = np.arange(len(self.sizes))
+        if self._solve(everyone, np.zeros_like(self.sizes), np.zeros(len(everyone), bool)):
+            return [int(offset) * self.unit for offset in self.offsets]
+        return None
+
+    def _solve(self, todo: Array, base: Array, floating: Array) -> bool:
+        """`base` is where each buffer would land now. A `floating` one has been ruled out there."""
+        touches, sizes, lives = self.touches[todo][:, todo], self.sizes[todo], self.lives[todo]
+        parts = list(_components(touches))
+        if len(parts) > 1:
+            parts.sort(key=lambda part: -self.failures[lives[part].any(0)].max(initial=0))
+            return all(self._solve(todo[part], base[part], floating[part]) for part in parts)
+        if len(todo) <= 1:
+            self.offsets[todo] = base
+            return not (floating.any() or (base + sizes > self.capacity).any())
+        moments = np.flatnonzero(lives.any(0))
+        lives, floating = lives[:, moments], floating.copy()
+        loads = lives * sizes[:, None]
+        while True:
+            self.left -= 1
+            if self.left < 0:
+                raise _Restart
+            lowest = base.copy()
+            for _ in range(2):
+                support = np.where(touches, lowest + sizes, self.capacity + 1).min(1)
+                lowest = np.where(floating, np.maximum(support, base + 1), base)
+            order = np.argsort(-lowest, kind="stable")
+            slack = self.capacity - ((loads[order].cumsum(0) + lowest[order, None]) * lives[order]).max(0)
+            if (slack < 0).any():
+                self.failures[moments[slack < 0]] += 1
+                return False
+            floor = np.where(lives, lowest[:, None], self.capacity).min(0)
+            options = lives & (~floating & (support > base))[:, None] & (base[:, None] == floor)
+            choices = options.sum(0)
+            if not choices.any() or (lowest + sizes > self.capacity).any():
+                return False
+            urgency = self.failures[moments] / (choices + (slack > 0) + 1e-9) / (1 + 4 * slack / self.capacity)
+            moment = np.where(choices > 0, urgency, -1).argmax()
+            buffer = np.where(options[:, moment], self.preference[todo], -1).argmax()
+            top = base[buffer] + sizes[buffer]
+            raised, rest = touches[buffer] & (base < top), np.arange(len(todo)) != buffer
+            if self._solve(todo[rest], np.where(raised, top, base)[rest], (floating & ~raised)[rest]):
+                self.offsets[todo[buffer]] = base[buffer]
+                return True
+            floating |= (sizes == sizes[buffer]) & (base == base[buffer]) & (lives == lives[buffer]).all(1)
+
+
+def _components(touches: Array) -> Iterator[Array]:
+    left = np.ones(len(touches), bool)
+    while left.any():
+        part = new = np.arange(len(left)) == left.argmax()
+        while new.any():
+            new = touches[new].any(0) & ~part
+            part = part | new
+        left &= ~part
+        yield part
