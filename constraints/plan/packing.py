@@ -1,4 +1,4 @@
-"""Finds the lowest peak: quick orders first, then CP-SAT for whatever gap to the bound is left."""
+"""Finds the lowest peak: quick orders, then a search for a perfect fit, then CP-SAT for whatever gap is left."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from .problem import Packing, Problem
 # At effort 1:
 _GREEDY_WORK = 400_000  # Conflicts looked at.
 _MOST_ROUNDS = 200
+_STACKING_NODES = 4000
+_MOST_STACKED = 600  # Buffers.
 _SOLVER_TIME = 1.0  # CP-SAT's deterministic seconds.
 _MOST_PAIRS = 40_000
 
@@ -27,6 +29,18 @@ def pack(problem: Problem, effort: float = 1, enough: int = 0, solver: bool = Tr
             if best.peak <= max(bound, enough):
                 return best
     assert best is not None
+    goal = max(bound, enough)
+    if (
+        solver
+        and effort
+        and not problem.pinned
+        and len(problem.sizes) <= _MOST_STACKED
+        and (enough or not problem.in_place)
+    ):
+        from .stacking import stack
+
+        if stacked := stack(problem, goal, int(_STACKING_NODES * effort)):
+            return Packing(stacked, problem.peak(stacked), bound)
     if not solver or not effort or pairs > _MOST_PAIRS * effort:
         return best
     from .cpsat import lower_peak  # Importing OR-Tools takes longer than most compiles.
