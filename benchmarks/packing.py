@@ -12,6 +12,8 @@ from pathlib import Path
 from ptoplan import Problem
 from ptoplan.constraints.plan.packing import pack
 
+_PEER_THREADS = 8  # Its portfolio grows with them, and with fewer it misses these problems.
+
 
 def interval_problem(rows: list[dict[str, str]], capacity: int) -> Problem:
     lives = [(int(row["lower"]), int(row["upper"])) for row in rows]
@@ -28,10 +30,12 @@ def interval_problem(rows: list[dict[str, str]], capacity: int) -> Problem:
 
 def by_omnimalloc(rows: list[dict[str, str]]) -> str:
     import omnimalloc
+    from omnimalloc.allocators import SupermallocAllocator
 
     buffers = [omnimalloc.Allocation(i, int(r["size"]), int(r["lower"]), int(r["upper"])) for i, r in enumerate(rows)]
+    omnimalloc.set_max_threads(_PEER_THREADS)
     start = time.perf_counter()
-    pool = omnimalloc.allocate(omnimalloc.Pool(0, tuple(buffers)), "supermalloc")
+    pool = omnimalloc.allocate(omnimalloc.Pool(0, tuple(buffers)), SupermallocAllocator(num_threads=_PEER_THREADS))
     return f"; omnimalloc {pool.size} bytes in {time.perf_counter() - start:.1f} s"
 
 

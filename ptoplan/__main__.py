@@ -1,6 +1,6 @@
 """`python -m ptoplan`."""
 
-from .cli import main
+from .launch import command
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    command()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 from argparse import Namespace
@@ -41,8 +40,6 @@ class _Outcome(NamedTuple):
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     arguments = parser.parse_args(argv)
-    # IR is full of cycles but lives to the end, so frequent collections only cost time.
-    gc.set_threshold(200_000)
     try:
         if arguments.command == "shim":
             from .shim import write_shim

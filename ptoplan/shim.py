@@ -7,6 +7,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from .launch import launch
 from .version import __version__
 
 PTOAS_VERSION = "0.80"
@@ -126,4 +127,4 @@ def main(argv: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    launch(lambda: main(sys.argv[1:]))
