@@ -55,6 +55,8 @@ def check_random_kernel(seed, effort=0.1):
         result = ptoplan.compile(text, replan=seed % 3 == 2, effort=effort, **options)
     except ptoplan.DoesNotFit:
         return [] if "budget" in options else ["does not fit"]
+    except ptoplan.PtoplanError as error:
+        return [error]
     trusted = frozenset() if options.get("strict") else RELIED_ON_BY_OUR_SYNC
     fallbacks = [note for note in only(result).notes if "fell back" in note]
     reread = ptoplan.verify(result.ir, strict="strict" in options).verdict
@@ -94,3 +96,8 @@ def judge_mutant(text, runs):
     proved = [function for function in result.functions.values() if function.sync.verdict == "proved"]
     faults = (find_fault(f.program, inputs, DISPUTED, budget=8000).fault for f in proved for inputs in runs)
     return result.verdict, any(faults)
+
+
+def judge_random_mutant(seed):
+    ir = ptoplan.compile(RandomKernel(seed, placed=True).text).ir
+    return judge_mutant(mutant(ir, Random(seed)), small_inputs(seed, 8))

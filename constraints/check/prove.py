@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...frontend.ir import Op
-from ..model.disjoint import Disjointness
+from ..model.disjoint import Disjointness, overlap_facts
 from ..model.orderings import OVERRUN
 from ..model.program import Program
 from ..model.pruning import pruned
@@ -49,10 +49,9 @@ def prove(program: Program, trusted: frozenset[str], disjoint: Disjointness) -> 
                 unknown = Unknown(doubt.op, doubt.reason)
             if search is None:
                 search = WitnessSearch(program, trusted, disjoint.may_alias)
-                found = search.quickly()
-            else:
-                found = search.near(doubt.facts, disjoint.solver)
-            if found:
+                if found := search.quickly():
+                    return found
+            if found := search.near(doubt.facts, disjoint.solver):
                 return found
     assert search and unknown
     return search.thoroughly() or unknown._replace(reason=f"{unknown.reason}, but no run was found that shows it")
@@ -64,9 +63,10 @@ def _attempt(program: Program, precision: Precision, trusted: frozenset[str], di
     overruns = False
     for fault in invariant.faults(invariant.entries):
         if isinstance(fault, Race):
-            earlier, context = fault.earlier.step.op, fault.step.context
-            facts = [*graph.facts.get(fault.segment, ()), *((guard, 1) for guard in context.guards)]
-            raise Doubt(fault.step.op, f"it may race with {earlier.name} at line {earlier.location.line}", facts)
+            earlier, access, loop = fault.earlier
+            overlap = overlap_facts(access, earlier.context, fault.access, fault.step.context, loop)
+            facts = [*graph.facts.get(fault.segment, ()), *((fact, 1) for fact in overlap)]
+            raise Doubt(fault.step.op, f"it may race with {earlier.op.name} at line {earlier.op.location.line}", facts)
         if OVERRUN not in trusted:
             raise Doubt(fault.op, f"{fault.flag} may be raised again before it is waited for")
         overruns = True

@@ -47,8 +47,8 @@ class WitnessSearch:
         """One that shows on inputs for which the facts at a failed step of the proof can hold."""
         terms = [term for term, _ in facts]
         free, guesses = _free(terms), []
-        for bound in (4, 64, 4096, 1 << 20) if free else ():
-            small = [f"(<= {expr.smt(-bound if bound > 64 else 0)} {variable} {bound})" for variable in free]
+        for least, most in ((0, 4), (0, 64), (-64, 64), (-4096, 4096), (-(1 << 20), 1 << 20)) if free else ():
+            small = [f"(<= {expr.smt(least)} {variable} {most})" for variable in free]
             script = smt.script(terms, [*(smt.has_value(*fact) for fact in facts), *small])
             if models := solver.solutions(script, free, 3)[0]:
                 guesses = [

@@ -104,7 +104,14 @@ def _plainly_apart(gap: Term, first: Region, second: Region) -> bool:
     return False
 
 
-def _overlap_script(first: Guarded, second: Guarded, extra: tuple[Term, ...]) -> str:
+def overlap_facts(a: Access, where_a: Context, b: Access, where_b: Context, loop: int | None) -> list[Term]:
+    """Terms that are all true in a run in which both accesses happen and share a byte."""
+    earlier: Guarded = a.region, where_a.guards
+    earlier, extra = (earlier, ()) if loop is None else _in_earlier_iteration(earlier, loop)
+    return _overlap_facts(earlier, (b.region, where_b.guards), extra)
+
+
+def _overlap_facts(first: Guarded, second: Guarded, extra: tuple[Term, ...]) -> list[Term]:
     facts = [*first[1], *second[1], *extra]
     bytes_touched = []
     for name, region in (("first", first[0]), ("second", second[0])):
@@ -114,5 +121,11 @@ def _overlap_script(first: Guarded, second: Guarded, extra: tuple[Term, ...]) ->
             facts.append(expr.less(position, count))
             byte += position * stride
         bytes_touched.append(byte)
-    same = f"(= {expr.smt(bytes_touched[0])} {expr.smt(bytes_touched[1])})"
-    return smt.script([*facts, *bytes_touched], [*(smt.holds(fact) for fact in facts if fact != 1), same])
+    # Left unfolded, so that an exported script shows the two addresses.
+    meeting = Var("byte", -(expr.LIMIT**2), expr.LIMIT**2)
+    return [fact for fact in (*facts, *(expr.equal(meeting, byte) for byte in bytes_touched)) if fact != 1]
+
+
+def _overlap_script(first: Guarded, second: Guarded, extra: tuple[Term, ...]) -> str:
+    facts = _overlap_facts(first, second, extra)
+    return smt.script(facts, [smt.holds(fact) for fact in facts])

@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from typing import NamedTuple
 
 from . import expr
-from .expr import Term
+from .expr import Apply, Term
 
 # Z3's deterministic resource limit for one arithmetic query.
 _ARITHMETIC_LIMIT = 150_000
@@ -42,6 +42,8 @@ def _library() -> ctypes.CDLL:
 
 
 def holds(term: Term) -> str:
+    if isinstance(term, Apply) and term.function in ("zero", "nonpositive"):
+        return f"({'=' if term.function == 'zero' else '<='} {expr.smt(term.args[0])} 0)"
     return f"(distinct {expr.smt(term)} 0)"
 
 

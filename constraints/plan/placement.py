@@ -105,6 +105,20 @@ class Placement:
             found[space] = min(options, key=lambda offsets: greedy.penalty(problem, penalties, offsets))
         return found
 
+    def squeezed(self, offsets: Offsets, share: float) -> Offsets:
+        """With each space's peak cut to a share of what it is, where that fits."""
+        found = dict(offsets)
+        for space, problem in self.problems.items():
+            smaller = problem._replace(capacity=max(int(problem.peak(offsets[space]) * share), self.bounds[space]))
+            penalties = self._penalties[space]
+            options = [
+                option for option in _greedy_starts(smaller, penalties) if problem.peak(option) <= smaller.capacity
+            ]
+            found[space] = min(
+                options, key=lambda option: greedy.penalty(smaller, penalties, option), default=offsets[space]
+            )
+        return found
+
     def solved(self, offsets: Offsets) -> Offsets:
         """Lets CP-SAT choose again wherever harmful reuse is left."""
         found = dict(offsets)

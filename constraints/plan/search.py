@@ -9,7 +9,7 @@ from itertools import chain
 from math import exp, log
 from typing import NamedTuple
 
-from ...frontend.ir import Module
+from ...frontend.ir import Module, Op
 from ...frontend.targets import Space
 from ..model.disjoint import Disjointness
 from ..model.lower import lower
@@ -24,7 +24,7 @@ from .order import Reorderer
 from .placement import Offsets, Placement
 from .retrace import retraced
 from .sync import plan_sync
-from .unroll import factors, unrolled
+from .unroll import Factor, factors, unrolled
 
 _SAMPLE_SEEDS = range(12)
 _SAMPLES = 3
@@ -34,6 +34,7 @@ _MOST_STEPS = 450
 _WORK = 5000
 # A larger or bolder plan must be this much faster, which is beyond the noise of sampled runs.
 _CLEAR_GAIN = 0.995
+_SQUEEZES = (0.5, 0.7, 0.85)  # Shares of the peak to try, for a plan that is as fast with fewer bytes.
 _WORTH_SOLVING = 1.05  # Times the busiest pipe.
 
 
@@ -86,19 +87,19 @@ class Search:
         self._work = _WORK * options.effort
         self._tried: list[_Scored] = []
 
-    def _version(self, copies: int = 1, outer_copies: int = 1, options: Options | None = None) -> _Version:
-        function = unrolled(self._source.function, self._module, factors(self._source, copies, outer_copies)[0])
+    def _version(self, chosen: dict[Op, Factor], options: Options | None = None) -> _Version:
+        function = unrolled(self._source.function, self._module, chosen)
         return _Version(lower(function, self._module), self._module, options or self._options, self._disjoint)
 
     def around_given(self) -> Draft:
         """Places what has no address, and changes nothing else."""
-        placement = self._version(options=self._options._replace(replan=False)).in_source_order
+        placement = self._version(factors(self._source)[0], self._options._replace(replan=False)).in_source_order
         small = self._options.objective == "memory"
         return placement.draft(placement.smallest() if small else placement.fastest(must_fit=True, spread=True) or {})
 
     def drafts(self, given: Draft | None) -> list[Draft]:
         """The best first, then plainer ones to fall back on. `given` has the input's own addresses."""
-        plain = self._version()
+        plain = self._version(factors(self._source)[0])
         if self._options.placer:
             return [plain.in_source_order.draft(plain.in_source_order.by_placer())]
         if given:
@@ -200,12 +201,16 @@ class Search:
         seen, best_copies, most = [factors(self._source)[0]], 1, self._options.max_slots
 
         def helps(copies: int, outer_copies: int) -> bool:
-            chosen, size = factors(self._source, copies, outer_copies)
-            if chosen in seen or size > min(_MOST_STEPS * self._options.effort, self._work) or self._is_done():
-                return False
-            seen.append(chosen)
             before = min(tried.cycles for tried in self._tried)
-            self._explore(self._version(copies, outer_copies))
+            for split in (False, True)[: 1 + self._options.reorder]:
+                chosen, size = factors(self._source, copies, outer_copies, split)
+                if (
+                    chosen not in seen
+                    and size <= min(_MOST_STEPS * self._options.effort, self._work)
+                    and not self._is_done()
+                ):
+                    seen.append(chosen)
+                    self._explore(self._version(chosen))
             return min(tried.cycles for tried in self._tried) < before * _CLEAR_GAIN
 
         for copies in sorted({min(count, most) for count in (2, 4, 8, 16)}):
@@ -230,5 +235,8 @@ class Search:
             self._try(best.placement, tight)
             if min(tried.cycles for tried in self._tried) > _WORTH_SOLVING * best.busiest:
                 self._try(best.placement, best.placement.solved(tight))
+        for share in _SQUEEZES:
+            if (best := self._best(self._tried)).placement and self._work > -_WORK:
+                self._try(best.placement, best.placement.squeezed(best.offsets, share))
         chosen = self._best(self._tried).draft
         return [chosen, *(draft for draft in fallbacks if draft is not chosen)]

@@ -22,9 +22,14 @@ _MOST_SLOT_STEPS = 2000
 class Factor(NamedTuple):
     copies: int
     trips: int | None  # If it is a constant.
+    # For other trip counts: a loop of whole rounds, whose copies can interleave, and then the iterations left over.
+    # Otherwise each copy in the loop tests whether it runs, which takes less code and fewer buffers.
+    split: bool = False
 
 
-def factors(program: Program, copies: int = 1, outer_copies: int = 1) -> tuple[dict[Op, Factor], int]:
+def factors(
+    program: Program, copies: int = 1, outer_copies: int = 1, split: bool = False
+) -> tuple[dict[Op, Factor], int]:
     """How to unroll each loop, and how many steps the function then has.
 
     The innermost loops together get `copies`, and the next loop out `outer_copies`. Each loop also gets enough
@@ -42,10 +47,11 @@ def factors(program: Program, copies: int = 1, outer_copies: int = 1) -> tuple[d
             if isinstance(node, Loop) and count:
                 wanted = max(copies // within, 1) if below == 0 else outer_copies if below == 1 else 1
                 factor = _factor(node, wanted, count)
+                factor = factor._replace(split=split and factor.trips is None and below == 0)
                 if factor.copies > 1:
                     chosen[node.op] = factor
                 whole = factor.trips is not None and factor.trips <= factor.copies
-                left_over = factor.copies - 1 if factor.trips is None else 0 if whole else factor.trips % factor.copies
+                left_over = factor.copies - 1 if factor.split else 0 if whole else (factor.trips or 0) % factor.copies
                 count *= factor.copies + left_over
                 within, below = (within * factor.copies, below) if whole else (within, below + 1)
             size, made, depth = size + count + isinstance(node, Step), max(made, within), max(depth, below)
@@ -138,40 +144,47 @@ def _unroll(loop: Op, factor: Factor, constants: Constants, results: dict[Value,
         into.append(op)
         return [op.add_result(result.name, result.type) for result in loop.results]
 
-    def guarded(into: list[Op], count: int, carried: list[Value]) -> list[Value]:
-        """The iterations that are left over, each inside the test of the one before."""
-        if count == factor.copies - 1:
+    def guarded(into: list[Op], start: Value, counts: range, carried: list[Value]) -> list[Value]:
+        """Iterations that may not run, each inside the test of the one before."""
+        if not counts:
             return carried
-        at, then = advanced(into, end, count), Block()
-        test = compute(into, "slt", at, bound, "left")
-        values = guarded(then.ops, count + 1, copy(then.ops, at, carried))
+        at, then = advanced(into, start, counts[0]), Block()
+        test = compute(into, "slt", at, bound, "runs")
+        values = guarded(then.ops, start, counts[1:], copy(then.ops, at, carried))
         then.ops.append(make_op("scf.yield", where, values=values))
         otherwise = Block(ops=[make_op("scf.yield", where, values=carried)])
         return finish(make_op("scf.if", where, regions=[then, otherwise], condition=test), into)
 
-    carried, end = list(loop.many("inits")), first
-    if factor.trips is None:
-        length = compute(ops, "maxsi", compute(ops, "subi", bound, first, "length"), number(0), "length")
-        padded = compute(ops, "addi", length, compute(ops, "subi", step, number(1), "pad"), "padded")
-        rounds = compute(ops, "divsi", compute(ops, "divsi", padded, step, "trips"), number(factor.copies), "rounds")
-    else:
-        rounds = number(factor.trips // factor.copies)
-    is_loop = factor.trips is None or factor.trips >= 2 * factor.copies
-    if is_loop:
-        stride = compute(ops, "muli", step, number(factor.copies), "stride")
-        end = compute(ops, "addi", first, compute(ops, "muli", rounds, stride, "span"), "end")
+    def rounds(upper: Value, certain: int) -> list[Value]:
+        """The new loop, in which the first `certain` copies need no test."""
         main = Block([Value(arg.name, arg.type) for arg in body.args])
         values = main.args[1:]
-        for count in range(factor.copies):
+        for count in range(certain):
             values = copy(main.ops, advanced(main.ops, main.args[0], count), values)
+        values = guarded(main.ops, main.args[0], range(certain, factor.copies), values)
         main.ops.append(make_op("scf.yield", where, values=values))
-        new = make_op("scf.for", where, loop.attrs, [main], lower=first, upper=end, step=stride, inits=carried)
-        carried = finish(new, ops)
-    if factor.trips is None:
-        carried = guarded(ops, 0, carried)
-    else:
-        for count in range(factor.trips % factor.copies if is_loop else factor.trips):
+        return finish(
+            make_op("scf.for", where, loop.attrs, [main], lower=first, upper=upper, step=stride, inits=carried), ops
+        )
+
+    def after(count: Value) -> Value:
+        return compute(ops, "addi", first, compute(ops, "muli", count, stride, "span"), "end")
+
+    carried, end = list(loop.many("inits")), first
+    stride = compute(ops, "muli", step, number(factor.copies), "stride")
+    if factor.trips is not None:
+        whole = factor.trips // factor.copies if factor.trips >= 2 * factor.copies else 0
+        if whole:
+            carried = rounds(end := after(number(whole)), factor.copies)
+        for count in range(factor.trips - whole * factor.copies):
             carried = copy(ops, advanced(ops, end, count), carried)
+    elif factor.split:
+        length = compute(ops, "maxsi", compute(ops, "subi", bound, first, "length"), number(0), "length")
+        padded = compute(ops, "addi", length, compute(ops, "subi", step, number(1), "pad"), "padded")
+        end = after(compute(ops, "divsi", padded, stride, "rounds"))
+        carried = guarded(ops, end, range(factor.copies - 1), rounds(end, factor.copies))
+    else:
+        carried = rounds(bound, 1)
     results.update(zip(loop.results, carried))
     return ops
 
