@@ -17,7 +17,7 @@ class Options(NamedTuple):
     replan: bool = False
     budgets: Mapping[Space, int] = MappingProxyType({})
     reorder: bool = True
-    max_slots: int = 8
+    max_slots: int = 16
     sync: bool | Literal["barriers"] = True
     strict: bool = False
     may_alias: bool = False

@@ -125,6 +125,10 @@ class Planner:
     def _finish(self, draft: Draft, style: Style) -> Plan:
         program, insertions = self._synchronised(draft, style)
         assumed = self._check_against_source(draft, program) if draft.addresses else self._assumed
+        if len(steps(program.body)) != len(steps(self._source.body)):
+            from .check.unrolling import check_unrolling
+
+            check_unrolling(self._source, draft.stages.unrolled)
         verdict = prove(program, self._trusted, self._disjoint)
         if self._options.sync and not isinstance(verdict, Proof):
             raise self._rejection(verdict)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..model import expr
-from ..model.expr import Expr, Term, Var
+from ..model.expr import Apply, Expr, Term, Var
 from ..model.lower import ON_CUBE
 from ..model.program import Branch, Loop, Node, Step, Sync, walk
 
@@ -29,12 +29,14 @@ PRECISIONS = (
 
 
 def atoms(term: Term) -> list[Expr]:
-    """The parts of a sum that have few values, or that a loop carries."""
-    return [
-        atom
-        for atom in expr.linear(term)[1]
-        if expr.possible_values(atom, MOST_CASES) or (isinstance(atom, Var) and atom.text.startswith("v"))
-    ]
+    """The largest parts of a term that have few values, and the other variables in it that may turn out to."""
+    found = []
+    for atom in expr.linear(term)[1]:
+        if expr.possible_values(atom, MOST_CASES) or (isinstance(atom, Var) and atom.text.startswith("v")):
+            found.append(atom)
+        elif isinstance(atom, Apply):
+            found += [inner for arg in atom.args for inner in atoms(arg)]
+    return found
 
 
 def address_atoms(step: Step) -> list[Expr]:

@@ -71,9 +71,9 @@ class Placement:
             ]
         return found
 
-    def smallest(self) -> Offsets:
+    def smallest(self, solver: bool = True) -> Offsets:
         """The lowest peak in each space. Raises if that does not fit."""
-        return {space: self._fitting(space, self._pack(space, 0)).offsets for space in self.problems}
+        return {space: self._fitting(space, self._pack(space, 0, solver)).offsets for space in self.problems}
 
     def relaxed(self, offsets: Offsets) -> Offsets:
         """With fewer stalls, and no higher peak."""

@@ -137,9 +137,10 @@ class Search:
         ):
             with suppress(DoesNotFit, SearchGaveUp):
                 found.append((lean, lean.smallest()))
-        if not found or total(*found[0]) >= sum(plain.in_source_order.bounds.values()):
-            with suppress(*(DoesNotFit, SearchGaveUp) if found else ()):
-                found.insert(0, (plain.in_source_order, plain.in_source_order.smallest()))
+        # If the source's order cannot win, it is only a fallback, and not worth a long search.
+        may_win = not found or total(*found[0]) >= sum(plain.in_source_order.bounds.values())
+        with suppress(*(DoesNotFit, SearchGaveUp) if found else ()):
+            found.insert(0, (plain.in_source_order, plain.in_source_order.smallest(solver=may_win)))
         drafts = [
             placement.draft(placement.relaxed(offsets))
             for placement, offsets in sorted(found, key=lambda pair: total(*pair))
@@ -202,7 +203,7 @@ class Search:
 
         def helps(copies: int, outer_copies: int) -> bool:
             before = min(tried.cycles for tried in self._tried)
-            for split in (False, True)[: 1 + self._options.reorder]:
+            for split in (False, True)[: 1 + (self._options.reorder and (2 * copies - 1) * outer_copies <= most)]:
                 chosen, size = factors(self._source, copies, outer_copies, split)
                 if (
                     chosen not in seen
@@ -213,13 +214,13 @@ class Search:
                     self._explore(self._version(chosen))
             return min(tried.cycles for tried in self._tried) < before * _CLEAR_GAIN
 
-        for copies in sorted({min(count, most) for count in (2, 4, 8, 16)}):
+        for copies in sorted({min(count, most) for count in (2, 4, 8)}):
             if helps(copies, 1):
                 best_copies = copies
             elif copies > 2 * best_copies:
                 break
-        for copies in (best_copies, best_copies // 2) if most > 1 else ():
-            if copies:
+        for copies in (best_copies, best_copies // 2):
+            if 0 < 2 * copies <= most:
                 helps(copies, 2)
 
     def _fastest(self, plain: _Version, given: Draft | None) -> list[Draft]:

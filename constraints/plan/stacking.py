@@ -84,8 +84,11 @@ class _Search:
             if _key(part) not in self.known:
                 pending.append((part, self._branch(*part)))
                 answer = None
-            elif answer := self.known[_key(part)] is not None:
-                self.offsets[part[0]] = self.known[_key(part)]
+            else:
+                offsets = self.known[_key(part)]
+                answer = offsets is not None
+                if offsets is not None:
+                    self.offsets[part[0]] = offsets
         return bool(answer)
 
     def _branch(self, todo: Array, base: Array, floating: Array) -> Generator[Part, bool, bool]:

@@ -21,9 +21,9 @@ _MOST_SLOT_STEPS = 2000
 
 class Factor(NamedTuple):
     copies: int
-    trips: int | None  # If it is a constant.
-    # For other trip counts: a loop of whole rounds, whose copies can interleave, and then the iterations left over.
-    # Otherwise each copy in the loop tests whether it runs, which takes less code and fewer buffers.
+    trips: int | None  # If it is a constant, and the new loop relies on that.
+    # A loop of whole rounds, whose copies can interleave, and then the iterations left over. Otherwise each copy in
+    # the loop tests whether it runs, which takes less code and fewer buffers.
     split: bool = False
 
 
@@ -46,12 +46,11 @@ def factors(
             count, within, below = sum(counts), max(copies_within), max(depths)
             if isinstance(node, Loop) and count:
                 wanted = max(copies // within, 1) if below == 0 else outer_copies if below == 1 else 1
-                factor = _factor(node, wanted, count)
-                factor = factor._replace(split=split and factor.trips is None and below == 0)
+                factor = _factor(node, wanted, count, split and below == 0)
                 if factor.copies > 1:
                     chosen[node.op] = factor
                 whole = factor.trips is not None and factor.trips <= factor.copies
-                left_over = factor.copies - 1 if factor.split else 0 if whole else (factor.trips or 0) % factor.copies
+                left_over = (factor.trips or factor.copies - 1) % factor.copies if factor.split else 0
                 count *= factor.copies + left_over
                 within, below = (within * factor.copies, below) if whole else (within, below + 1)
             size, made, depth = size + count + isinstance(node, Step), max(made, within), max(depth, below)
@@ -60,7 +59,7 @@ def factors(
     return chosen, visit(program.body)[0]
 
 
-def _factor(loop: Loop, wanted: int, size: int) -> Factor:
+def _factor(loop: Loop, wanted: int, size: int, split: bool) -> Factor:
     trips = loop.trips if isinstance(loop.trips, int) else None
     index = loop.op.regions[0].args[0].type if loop.trips is not None else None
     # The bounds of the unrolled loop are computed in the index's type, which must not wrap.
@@ -73,7 +72,12 @@ def _factor(loop: Loop, wanted: int, size: int) -> Factor:
         return Factor(trips, trips)
     if trips is not None:
         copies = next((n for n in range(copies, copies // 2, -period) if trips % n == 0), copies)
-    return Factor(copies, trips)
+    if trips is not None and trips % copies == 0:
+        return Factor(copies, trips)
+    # A toggle that the loop carries is constant only if every round is whole.
+    if split or index.bits < 64 or (period > 1 and loop.op.results):
+        return Factor(copies, trips, split=True)
+    return Factor(copies, None)
 
 
 def _period(loop: Loop) -> int:
