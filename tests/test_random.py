@@ -9,7 +9,7 @@ from ptoplan.constraints.model import expr, smt
 from ptoplan.constraints.model.expr import Var
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", [*range(48), 1668])
 def test_a_compiled_kernel_does_what_its_source_does(seed):
     assert check_random_kernel(seed) == []
 

@@ -135,9 +135,8 @@ class Hazards:
         loop = token.loop if token.loop in step.context.loops else None
         here = step.context._replace(guards=(*step.context.guards, *self._supposed)) if self._supposed else step.context
         if self._disjoint.apart(token.access, context, access, here, loop):
-            self.needed_supposition |= not expr.variables(*self._supposed).isdisjoint(
-                expr.variables(access.region.start, token.access.region.start)
-            )
+            is_static = access.region.is_static and token.access.region.is_static
+            self.needed_supposition |= bool(self._supposed) and not is_static
             return True
         if reason is None or reason not in self.trusted:
             return False
