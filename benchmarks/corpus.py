@@ -51,6 +51,8 @@ def compared(options: argparse.Namespace, folder: str, planners: Sequence[str], 
     job = partial(_compare, {"planners": chosen, "replay": replay})
     results = each(job, kernel_files(options, folder), options.jobs)
     kernels = {f"{result.file} @{name}": f for result in results for name, f in result.functions.items()}
+    # A file without tiles has no addresses to keep.
+    kernels = {name: kernel for name, kernel in kernels.items() if len(kernel.scores) == len(planners)}
     for name, kernel in kernels.items():
         for planner, score in kernel.scores.items():
             if score.verdict != "proved" and planner.startswith(("speed", "memory", "given")):

@@ -6,6 +6,7 @@ Constructors fold what they can, so equal sums have equal text. That text is SMT
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from math import gcd
 from typing import Any
 
 LIMIT = 1 << 63
@@ -260,21 +261,21 @@ def remainder(left: Term, right: Term) -> Term:
 
 
 def minimum(left: Term, right: Term) -> Term:
-    gap = left - right
-    if isinstance(gap, int):
-        return left if gap <= 0 else right
-    if high(gap) <= 0 or low(gap) >= 0:
-        return left if high(gap) <= 0 else right
-    return _apply("least", (left, right), min(low(left), low(right)), min(high(left), high(right)))
+    return _extreme("least", left, right)
 
 
 def maximum(left: Term, right: Term) -> Term:
-    gap = left - right
-    if isinstance(gap, int):
-        return right if gap <= 0 else left
+    return _extreme("most", left, right)
+
+
+def _extreme(function: str, left: Term, right: Term) -> Term:
+    gap, best = left - right, _CONCRETE[function]
     if high(gap) <= 0 or low(gap) >= 0:
-        return right if high(gap) <= 0 else left
-    return _apply("most", (left, right), max(low(left), low(right)), max(high(left), high(right)))
+        return left if (high(gap) <= 0) == (function == "least") else right
+    # With a common factor outside, it shows that a clamped offset is still a multiple of its stride.
+    common = gcd(*(number for constant, terms in map(linear, (left, right)) for number in (constant, *terms.values())))
+    left, right = floor_div(left, common), floor_div(right, common)
+    return common * _apply(function, (left, right), best(low(left), low(right)), best(high(left), high(right)))
 
 
 def at_most(left: Term, right: Term) -> Term:
