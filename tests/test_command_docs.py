@@ -41,3 +41,14 @@ def test_every_option_is_documented(command, capsys):
     assert {option for option in options if f"`{option}" not in page("commands.md")} == set()
     keywords = list(inspect.signature(getattr(ptoplan, command)).parameters)[1:]
     assert [keyword for keyword in keywords if f"`{keyword}`" not in page("api.md")] == []
+
+
+def test_the_first_kernel_page_shows_what_happens(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    sessions = re.findall(r"^\$ (.*)\n((?:[^$`].*\n)*)", page("first-kernel.md"), re.MULTILINE)
+    assert len(sessions) == 5
+    for command, shown in sessions:
+        done = subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == ("error:" in shown)
+        assert set(shown.splitlines()) <= set((done.stdout + done.stderr).splitlines())

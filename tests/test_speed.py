@@ -68,3 +68,10 @@ def test_a_budget_limits_rotation():
 def test_a_huge_trip_count_is_extrapolated():
     short, long = (only(ptoplan.compile(sketch(LOOP.format(n, " at 0")))).cycles for n in (10, 10**9))
     assert long == pytest.approx(short * 10**8, rel=0.01)
+
+
+def test_a_deep_nest_of_loops_is_planned_and_timed():
+    loops = "".join(f"for i{depth} 3 {{;" for depth in range(30))
+    function = only(ptoplan.compile(sketch(f"{loops} tile a; load a x i29; exp a a; store a y i29 {'; }' * 30}")))
+    assert (function.sync.verdict, function.notes) == ("proved", [])
+    assert 3**30 * 60 < function.cycles < 3**30 * 600

@@ -138,8 +138,12 @@ class Machine(Listener):
         return list(self._free), list(self.busy)
 
     def repeat(self, mark: tuple[list[float], list[float]], times: float) -> None:
-        shifts = [(now - then) * times for now, then in zip(self._free, mark[0])]
-        self.busy = [now + (now - then) * times for now, then in zip(self.busy, mark[1])]
+        moved = [(now, then) for now, then in zip(self._free, mark[0]) if now > then]
+        # A pipe that was only catching up with the others since the mark would not do so again.
+        pace = max((now for now, _ in moved), default=0) - max((then for _, then in moved), default=0)
+        work = [now - then for now, then in zip(self.busy, mark[1])]
+        shifts = [max(min(now - then, pace), busy) * times for now, then, busy in zip(self._free, mark[0], work)]
+        self.busy = [now + more * times for now, more in zip(self.busy, work)]
         self._free = [time + shift for time, shift in zip(self._free, shifts)]
         self._done = [time + shift for time, shift in zip(self._done, shifts)]
         for flag, sets in self.raised.items():

@@ -11,7 +11,7 @@ from ..model.expr import evaluate
 from ..model.program import Assign, Branch, Loop, Node, Program, Step, Sync, Undefine
 from .inputs import Inputs
 
-_LONGEST_WHILE = 64
+_DEEPEST_REPEATED = 6  # With `laps`, deeper loops run once, or a nest would take exponential time.
 
 
 class Stop(Exception):
@@ -103,24 +103,24 @@ class Run:
         values.update({c.variable.text: evaluate(c.initial, values) for c in loop.carried})
         trips = None if loop.trips is None else evaluate(loop.trips, values)
         self.trips += trips or 0
-        laps = laps and max(2, laps >> max(0, loop.depth - 2))
+        laps = laps and (1 if loop.depth > _DEEPEST_REPEATED else max(2, laps >> max(0, loop.depth - 2)))
+        skips = laps and trips is not None and trips > laps
         done, mark = 0, None
         self.iterations.append((loop.op, 0))
         while trips is None or done < trips:
-            if laps and trips is not None and trips > laps:
-                if done == (laps - 1) // 2:
-                    mark = self._listener.mark()
-                elif done == laps - 1:
-                    self._listener.repeat(mark, (trips - laps) / (done - (laps - 1) // 2))
-                    done = trips - 1
+            if skips and laps and done == (laps - 1) // 2:
+                mark = self._listener.mark()
             values[loop.counter.text] = done
             self.iterations[-1] = loop.op, done
             if trips is None:
                 self._block(loop.head)
-                if not evaluate(loop.condition, values) or (laps and done >= _LONGEST_WHILE):
+                if not evaluate(loop.condition, values) or (laps and done >= laps):
                     break
             self._block(loop.body)
             values.update({c.variable.text: evaluate(c.next, values) for c in loop.carried})
             done += 1
+            if skips and laps and trips and done == max(laps - 1, 1):  # The last iteration runs too, if laps allow.
+                self._listener.repeat(mark, (trips - laps) / (done - (laps - 1) // 2))
+                done += trips - laps
         self.iterations.pop()
         values.update({variable.text: evaluate(term, values) for variable, term in loop.results})
