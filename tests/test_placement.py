@@ -172,3 +172,10 @@ def test_giving_up_is_not_reported_as_impossible(monkeypatch):
 def test_illegal_addresses_are_refused(body, message):
     with pytest.raises(ptoplan.InputError, match=message):
         planned(body)
+
+
+def test_a_reserved_buffer_is_kept_clear_and_moves_under_replan():
+    reserve = '%r = pto.reserve_buffer {name = "r", size = 8192, location = <vec>, auto = false, base = 32768} -> i32'
+    with pytest.raises(ptoplan.InputError, match="overlaps the reserved buffer"):
+        planned(f"{reserve}; tile a at 36864; load a")
+    assert planned(f"{reserve}; tile a at 40960; load a", replan=True).memory["vec"].peak == 8192 + SIZE

@@ -26,6 +26,7 @@ def check_layout(program: Program, disjoint: Disjointness) -> set[tuple[Op, str]
             raise InputError(op.location, f"{op.results[0]} needs {home.size} bytes, and {home.space} has {capacity}")
         if op.results and not _check_home(op, home, program):
             assumed.add((op.origin, RUN_TIME_ADDRESSES))
+    _check_reserved(program, used)
     for step in steps(program.body):
         for pair in pairs(step, program.target):
             if name := _check_pair(step, pair, disjoint):
@@ -47,6 +48,19 @@ def _check_home(op: Op, home: Home, program: Program) -> bool:
         if address % alignment:
             raise InputError(op.location, f"{where}, but {home.space} addresses must be multiples of {alignment}")
     return addresses is not None
+
+
+def _check_reserved(program: Program, used: set[Op]) -> None:
+    """The other core and the FIFO may write a reserved buffer at any time."""
+    static = {op: home for op, home in program.homes.items() if op.results and isinstance(home.address, int)}
+    own = set(program.function.body.walk())
+    for buffer in (op for op in static if op.name == "pto.reserve_buffer" and op in own):
+        space, start, size = static[buffer]
+        for op, home in static.items():
+            rivals = op is not buffer and op in own and home.space is space and (op in used or op.name == buffer.name)
+            if rivals and -home.size < expr.low(home.address - start) < size:
+                message = f"{op.results[0]} overlaps the reserved buffer {buffer.results[0]}"
+                raise InputError(op.location, message, [(buffer.location, f"it has {size} bytes from {start}")])
 
 
 def _check_pair(step: Step, pair: Pair, disjoint: Disjointness) -> str | None:

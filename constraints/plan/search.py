@@ -86,6 +86,7 @@ class Search:
         self._disjoint, self._trusted = disjoint, trusted
         self._work = _WORK * options.effort
         self._tried: list[_Scored] = []
+        self._to_beat = float("inf")  # The cycles of the plain plan, or of the input's addresses if those are fewer.
 
     def _version(self, chosen: dict[Op, Factor], options: Options | None = None) -> _Version:
         function = unrolled(self._source.function, self._module, chosen)
@@ -173,7 +174,8 @@ class Search:
     def _best(self, among: list[_Scored]) -> _Scored:
         """Of those that are about the fastest, the one with least code, and then with fewest bytes."""
         fastest = min(tried.cycles for tried in among)
-        near = [tried for tried in among if tried.cycles * _CLEAR_GAIN <= fastest]
+        slowest = max(fastest, min(fastest / _CLEAR_GAIN, self._to_beat))
+        near = [tried for tried in among if tried.cycles <= slowest]
         return min(near, key=lambda tried: (len(steps(tried.draft.placed.body)), tried.bytes, tried.cycles))
 
     def _is_done(self) -> bool:
@@ -227,6 +229,7 @@ class Search:
         fallbacks = [self._score(given).draft] if given else []
         self._try(plain.in_source_order, self._in_source_order(plain))
         fallbacks.insert(0, self._tried[-1].draft)
+        self._to_beat = min(tried.cycles for tried in self._tried)
         self._explore(plain)
         self._explore_unrolled()
         # The best order and unrolling, with only harmful reuse avoided: that takes fewer bytes, and may be as fast.
