@@ -140,3 +140,8 @@ def test_a_scalar_load_of_stored_bytes_waits_and_warns_about_the_cache():
     result = compiled("tile a at 0; store a; %v = pto.load %y[%c1] : !pto.ptr<f32>, index -> f32")
     assert (flags(result), only(result).sync.assumes) == ([("MTE3", "S")], ["scalar-cache-coherent"])
     assert "cache line" in result.warnings[0]
+
+
+def test_a_loop_waits_once_for_all_that_a_pipe_did_before_it():
+    body = "tile a at 0; tile b at 4096; load a; load b; for i n {; store a y i; store b x i; }"
+    assert flags(compiled(body)) == [("MTE2", "MTE3")]

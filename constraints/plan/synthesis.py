@@ -203,7 +203,7 @@ class Synthesis:
             start = wait = late
         is_carried = wait.index < start.index
         twins = (e for e in wait.waits if (e.source, e.destination, e.is_carried) == (source, destination, is_carried))
-        edge = None if start is wait else next(twins, None)
+        edge = None if self._rare else next(twins, None)
         if edge and not is_carried and edge.set.index < start.index:
             edge.remove()
             edge = None
