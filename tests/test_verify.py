@@ -198,3 +198,25 @@ def test_z3_catches_a_dataflow_that_forgets_loops(monkeypatch):
     monkeypatch.setattr(invariant.Invariant, "solve", forgetful)
     assert verdict(f"{A} for i n {{; {PASS} }}") == "race"
     assert verdict(f"{A} for i n {{; {PASS} sync MTE3 MTE2; }}") == "unknown"
+
+
+def extract_then_load(column, address):
+    """An extract of 64 columns from a mat tile, of which each 16 take 2 KiB, and then a load of 2 KiB."""
+    k = ptoplan.Kernel("k", core="cube")
+    source = k.window(k.view(k.pointer("x", "f16"), (64, 16)), (0, 0), (64, 16))
+    wide, left = k.tile("wide", (64, 128), "f16", "mat", addr=0), k.tile("left", (64, 64), "f16", "left", addr=0)
+    k.textract(wide, 0, column, out=left)
+    k.tload(source, out=k.tile("next", (64, 16), "f16", "mat", addr=address))
+    return k
+
+
+@pytest.mark.parametrize(
+    ("column", "address", "expected"),
+    [(64, 6144, "proved"), (64, 8192, "race"), (0, 6144, "race"), (0, 8192, "proved"), (32, 10240, "race")],
+)
+def test_an_extract_from_a_boxed_tile_conflicts_only_around_its_window(column, address, expected):
+    kernel = extract_then_load(column, address)
+    sync = only(ptoplan.verify(kernel)).sync
+    assert (sync.verdict, sync.assumes) == (expected, ["fractal-window"] * (expected == "proved"))
+    assert ptoplan.verify(kernel, strict=True).verdict == "race"
+    assert only(ptoplan.compile(kernel)).sync.flags == 1

@@ -78,6 +78,16 @@ def window(tile: Tile, type: TileType, space: Space, at: tuple[Term, Term], shap
     return Region(space, 0, start, length * width * size, ((expr.ceil_div(lines, width), tile.pitch * width * size),))
 
 
+def fractals_around(tile: Tile, type: TileType, space: Space, at: Sequence[Term], size: TileType) -> Region | None:
+    """The blocks of a boxed tile that a window as large as `size` may reach. Transposing moves take 32 by 32."""
+    if type.compact or not has_plain_layout(type):
+        return None
+    row, col = (max(expr.low(start), 0) // 32 * 32 for start in at)
+    end_row = expr.minimum(expr.ceil_div(expr.high(at[0]) + size.rows, 32) * 32, tile.rows)
+    end_col = expr.minimum(expr.ceil_div(expr.high(at[1]) + size.cols, 32) * 32, tile.cols)
+    return window(tile, type, space, (row, col), (end_row - row, end_col - col))
+
+
 def footprint(tile: Tile, type: TileType, space: Space) -> Region:
     """Every byte that an op on the tile may touch, padding included."""
     if not has_plain_layout(type):

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...frontend.targets import Pipe, Space, Target
-from . import expr
 from .disjoint import Disjointness
 from .expr import Term
 from .orderings import UNDISPUTED, clashes, ordered_by

@@ -20,6 +20,7 @@ from .handles import (
     cache_lines,
     dense_view,
     footprint,
+    fractals_around,
     has_plain_layout,
     view_region,
     whole_tile,
@@ -239,8 +240,11 @@ class Memory:
             region = part if effect.extent.part == "element" else _whole_blocks(part, region)
         if effect.mode is Mode.SCRATCH:
             part = None
-        shape = tile.valid_rows, tile.valid_cols
-        return self.local(effect, value, tile.home, region)._replace(part=part, packed=packed, shape=shape)
+        access = self.local(effect, value, tile.home, region)
+        if type.is_boxed and len(effect.extent.at) == 2 and effect.extent.shape_of:
+            at = [self.scalar(op[role]) for role in effect.extent.at]
+            access = access._replace(fractals=fractals_around(tile, type, space, at, op[effect.extent.shape_of].tile))
+        return access._replace(part=part, packed=packed, shape=(tile.valid_rows, tile.valid_cols))
 
     def _part(self, op: Op, value: Value, whole: Region, effect: Effect) -> tuple[Region | None, bool]:
         tile, type, extent = self.tile(value), value.tile, effect.extent

@@ -6,6 +6,7 @@ from ...frontend.ops.schema import LIBRARY, Work, ask
 from ...frontend.targets import Pipe, Space, Target
 from . import expr
 from .program import Access, Step
+from .regions import Span, first_overlap, merge
 
 A5_MATMUL = "a5-matmul"
 OVERRUN = "overrun"
@@ -15,6 +16,7 @@ FIXED_SCRATCH = "fixed-scratch"
 SCALAR_TAIL = "scalar-tail"
 FIFO_SIGNAL = "fifo-signal"
 EMPTY_TILE = "empty-tile"
+FRACTAL_WINDOW = "fractal-window"
 RELIED_ON_BY_OUR_SYNC = frozenset({A5_MATMUL, OVERRUN})
 DISPUTED = RELIED_ON_BY_OUR_SYNC | {
     LONG_VECTOR_CHAIN,
@@ -23,6 +25,7 @@ DISPUTED = RELIED_ON_BY_OUR_SYNC | {
     SCALAR_TAIL,
     FIFO_SIGNAL,
     EMPTY_TILE,
+    FRACTAL_WINDOW,
 }
 UNDISPUTED = ""
 _LONG_CHAIN_BYTES = 16 * 256
@@ -36,8 +39,15 @@ def clashes(first: Access, second: Access) -> bool:
 
 def ordered_by(first: Step, a: Access, second: Step, b: Access, target: Target) -> str | None:
     """Why access `a` ends before the later `b` without any sync: UNDISPUTED, a disputed ordering, or None."""
-    reason = _ordered_by_pipe(first, a, second, b, target)
-    return EMPTY_TILE if reason is None and 0 in (*a.shape, *b.shape) else reason
+    if (reason := _ordered_by_pipe(first, a, second, b, target)) is not None:
+        return reason
+    if (a.fractals or b.fractals) and not first_overlap(_narrowest_bytes(a), _narrowest_bytes(b)):
+        return FRACTAL_WINDOW
+    return EMPTY_TILE if 0 in (*a.shape, *b.shape) else None
+
+
+def _narrowest_bytes(access: Access) -> list[Span]:
+    return (access.fractals and access.fractals.runs()) or merge(access.spans)
 
 
 def _ordered_by_pipe(first: Step, a: Access, second: Step, b: Access, target: Target) -> str | None:

@@ -27,6 +27,7 @@ class Access(NamedTuple):
     packed: bool = False  # `part` is some fractals of a boxed tile, whose bytes lie where each op chooses.
     homes: tuple[Op, ...] = ()  # The ops that may have allocated it.
     shape: tuple[Term, Term] = (1, 1)  # Valid rows and columns.
+    fractals: Region | None = None  # Around the window that an op takes of a boxed tile.
 
     @property
     def writes(self) -> bool:
