@@ -145,3 +145,21 @@ def test_a_scalar_load_of_stored_bytes_waits_and_warns_about_the_cache():
 def test_a_loop_waits_once_for_all_that_a_pipe_did_before_it():
     body = "tile a at 0; tile b at 4096; load a; load b; for i n {; store a y i; store b x i; }"
     assert flags(compiled(body)) == [("MTE2", "MTE3")]
+
+
+def ping_pong_loops(second):
+    first = "for i n {; load a x i; load b x i; exp a c; exp b c; }"
+    return f"tile a at 0; tile b at 4096; tile c at 8192; {first}; {second}"
+
+
+@pytest.mark.parametrize("around", ["{}", "if (n > 2) {{; {}; }}", "for k n {{; {}; }}"])
+def test_loops_over_the_same_buffers_hand_their_flags_on(around):
+    result = compiled(ping_pong_loops(around.format("for j m {; load a y j; load b y j; exp a c; exp b c; }")))
+    # Two are primed and each loop sets two. None lies between the loops.
+    assert flags(result).count(("V", "MTE2")) == 6
+    assert set(re.findall(r"<PIPE_V>, <PIPE_MTE2>, <EVENT_ID(\d)", result.ir)) == {"0", "1"}
+
+
+def test_a_handed_on_flag_does_not_stand_in_for_work_between_the_loops():
+    result = compiled(ping_pong_loops("exp b c; for j m {; load b y j; load a y j; exp b c; exp a c; }"))
+    assert flags(result).count(("V", "MTE2")) == 7

@@ -65,7 +65,7 @@ class Edge:
     before any loop around them, and it is balanced whichever branches and trip counts follow.
     """
 
-    __slots__ = ("destination", "drain", "guess", "id", "prime", "rare", "set", "shared", "source", "wait")
+    __slots__ = ("destination", "drain", "guess", "id", "prime", "rare", "relay", "set", "shared", "source", "wait")
 
     def __init__(self, source: Pipe, destination: Pipe, set: Gap, wait: Gap) -> None:
         self.source, self.destination = source, destination
@@ -74,6 +74,7 @@ class Edge:
         self.guess = -1  # The accesses that it does not carry, until a sweep has passed its set.
         self.shared = False  # Moved or merged for lack of ids.
         self.rare = False  # Only a negative argument needs it. Its set and wait are then in one gap.
+        self.relay: Edge | None = None  # The first of the carried edges that are one flag with it: see `relays`.
         self.id = 0
         set.sets.append(self)
         wait.waits.append(self)
@@ -136,5 +137,9 @@ class Outline:
         self.gaps.append(Gap(stretch, len(stretch.gaps), len(self.gaps)))
         stretch.gaps.append(self.gaps[-1])
 
-    def edges(self) -> list[Edge]:
-        return [edge for gap in self.gaps for edge in gap.waits]
+    def edges(self) -> dict[tuple[Pipe, Pipe], list[Edge]]:
+        """By source and destination, in the order of their waits."""
+        edges: dict[tuple[Pipe, Pipe], list[Edge]] = {}
+        for edge in (edge for gap in self.gaps for edge in gap.waits):
+            edges.setdefault((edge.source, edge.destination), []).append(edge)
+        return edges

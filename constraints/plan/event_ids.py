@@ -23,9 +23,13 @@ def assign_ids(outline: Outline, edges: list[Edge], ids: Sequence[int]) -> list[
         [item.before for step, item in outline.items.items() if any(a.pipe is pipe for a in step.accesses)]
         for pipe in (edges[0].source, edges[0].destination)
     ]
+    relayed, edges = [edge for edge in edges if edge.relay], [edge for edge in edges if not edge.relay]
+    relay_ids = dict(zip(dict.fromkeys(edge.relay for edge in relayed), ids))
+    ids = ids[len(relay_ids) :]
+    for edge in relayed:
+        edge.id, edge.prime, edge.drain = relay_ids[edge.relay], outline.top.gaps[0], outline.top.gaps[-1]
     for edge in (edge for edge in edges if edge.is_carried):
         _prime_widely(edge, outline, busy[0][0], busy[1][-1])
-    edges = list(edges)
     while crowded := _first_crowd(edges, len(ids)):
         _relieve(*crowded, edges)
     free_since = dict.fromkeys(ids, -1)
@@ -34,7 +38,7 @@ def assign_ids(outline: Outline, edges: list[Edge], ids: Sequence[int]) -> list[
         free = [id for id in ids if free_since[id] < edge.prime.position]
         edge.id = min(free, key=lambda id: (id >= _FIRST_SPARE_ID, free_since[id]))
         free_since[edge.id] = edge.drain.position
-    return edges
+    return relayed + edges
 
 
 def _prime_widely(edge: Edge, outline: Outline, first_source: Gap, last_destination: Gap) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cache, partial
 
 from ...frontend.errors import Location
 from ...frontend.ir import Block, Op
@@ -97,25 +98,19 @@ def plan_sync(
     for core in Core if split else (program.core or _evident_core(program),):
         known: dict[Expr, Term] = {ON_CUBE: int(core is Core.CUBE)} if split else {}
         outline = Outline(body, program.function.body, None, known)
+        free_ids = cache(partial(_free_ids, program, outline, style))
         if style is Style.BARRIERS:
             for step, item in outline.items.items():
                 item.ancestry()[-1].before.barriers[:] = [Pipe.ALL] if step.accesses else []
         else:
             hazards = Hazards(outline.items, program.target, disjoint, trusted)
             hazards.suppose(*[none_negative(program, clamped)] if clamped else [])
-            synthesis = Synthesis(outline, hazards, core)
+            synthesis = Synthesis(outline, hazards, core, free_ids)
             synthesis.complete()
             if hazards.needed_supposition and with_rare:
                 hazards.suppose()
                 synthesis.complete(rare=True)
-        edges: dict[tuple[Pipe, Pipe], list[Edge]] = defaultdict(list)
-        for edge in outline.edges():
-            edges[edge.source, edge.destination].append(edge)
-        kept = [
-            e
-            for pair, some in edges.items()
-            for e in assign_ids(outline, some, _free_ids(program, outline, pair, style))
-        ]
+        kept = [e for pair, some in outline.edges().items() for e in assign_ids(outline, some, free_ids(pair))]
         _emit(outline, kept, insertions, core if split else None, style)
     return insertions
 
@@ -125,7 +120,7 @@ def _evident_core(program: Program) -> Core | None:
     return None if Space.VEC in spaces and len(spaces) > 1 else Core.CUBE if spaces - {Space.VEC} else Core.VECTOR
 
 
-def _free_ids(program: Program, outline: Outline, pair: tuple[Pipe, Pipe], style: Style) -> list[int]:
+def _free_ids(program: Program, outline: Outline, style: Style, pair: tuple[Pipe, Pipe]) -> list[int]:
     taken = {0} if Pipe.S in pair else set()  # The library's own.
     taken |= {EVENT_IDS - 1} if set(pair) in _TOP_ID_WITHHELD else set()
     pairs = (pair, pair[::-1]) if style is Style.ACKNOWLEDGED else (pair,)
@@ -151,7 +146,7 @@ def _signals(verb: str, edge: Edge, style: Style, location: Location) -> list[Op
 
 def _emit(outline: Outline, edges: list[Edge], insertions: Insertions, core: Core | None, style: Style) -> None:
     primes, drains = defaultdict(list), defaultdict(list)
-    for edge in (edge for edge in edges if edge.is_carried):
+    for edge in (edge for edge in edges if edge.is_carried and edge.relay in (None, edge)):
         primes[edge.prime].append(edge)
         drains[edge.drain].append(edge)
     # An answer is up whenever its flag is down, so it is primed and drained too.

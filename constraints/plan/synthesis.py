@@ -18,10 +18,13 @@ from ..model.flags import Flag
 from ..model.hazards import Hazards, Token
 from ..model.program import Branch, Loop, Step, Sync
 from .edges import Edge, Gap, Item, Outline, Stretch
+from .relays import find_relays
 
 # For each pipe the accesses that may be unordered, and for each raised flag those that it may not carry.
 State = dict[Hashable, int]
 Wanted = Callable[[Pipe, Pipe], bool]
+# A relay holds its id for the whole function, so some are left for the other flags.
+_IDS_BESIDE_RELAYS = 2
 
 
 class _Again(Exception):
@@ -32,8 +35,10 @@ class _Again(Exception):
 
 
 class Synthesis:
-    def __init__(self, outline: Outline, hazards: Hazards, core: Core | None) -> None:
-        self._outline, self._hazards = outline, hazards
+    def __init__(
+        self, outline: Outline, hazards: Hazards, core: Core | None, free_ids: Callable[[tuple[Pipe, Pipe]], list[int]]
+    ) -> None:
+        self._outline, self._hazards, self._free_ids = outline, hazards, free_ids
         self._pipes = [pipe for pipe in Pipe if hazards.of_pipe[pipe] or any(pipe in s[2:4] for s in outline.syncs)]
         own = [0] * len(outline.gaps)
         for bit, token in enumerate(hazards.tokens):
@@ -42,6 +47,7 @@ class Synthesis:
         self._known: dict[Gap, State] = {}
         self._laps: dict[Item, State] = {}
         self._carried: dict[Item, list[Edge]] = {}
+        self._relays: list[Edge] = []
         self._wanted: Wanted | None = None
         self._changed = False
         self._around_loops = False
@@ -53,7 +59,26 @@ class Synthesis:
         if any(self._needs_full_barrier(source, destination) for source in self._pipes for destination in self._pipes):
             self._repair(self._needs_full_barrier)
         self._repair(self._flagged)
+        if not rare and self._join_relays():
+            self._repair(self._flagged)
         self._repair(lambda source, destination: source is destination)
+
+    def _join_relays(self) -> bool:
+        """Also takes out the other flags between the same pipes, since fewer of them are then needed."""
+        for pair, edges in self._outline.edges().items():
+            relays = find_relays(self._outline, edges, self._hazards, self._between)
+            if not relays or len(relays) > len(self._free_ids(pair)) - _IDS_BESIDE_RELAYS:
+                continue
+            self._relays += [relay[0] for relay in relays]
+            for relay in relays:
+                for edge in relay:
+                    edge.relay = relay[0]
+            for edge in edges:
+                if edge.is_carried:
+                    self._carried[edge.wait.stretch.loops[0]].remove(edge)
+                if not edge.relay:
+                    edge.remove()
+        return bool(self._relays)
 
     def _flagged(self, source: Pipe, destination: Pipe) -> bool:
         return has_flags(self._core, source, destination)
@@ -74,7 +99,7 @@ class Synthesis:
     def _sweep(self, wanted: Wanted | None, around_loops: bool = True) -> bool:
         """Whether it added sync or, if none is `wanted`, learnt more about what loops carry."""
         self._wanted, self._around_loops, self._changed = wanted, around_loops, False
-        self._run(self._outline.top, dict.fromkeys(self._pipes, 0))
+        self._run(self._outline.top, dict.fromkeys((*self._pipes, *self._relays), 0))
         return self._changed
 
     def _between(self, first: Gap, last: Gap) -> int:
@@ -85,11 +110,11 @@ class Synthesis:
             if self._wanted:
                 self._known[gap] = {pipe: state[pipe] for pipe in self._pipes}
             for edge in gap.sets:
-                state[edge] = state[edge.source] & ~self._hazards.of_pipe[edge.source]
+                state[edge.relay or edge] = state[edge.source] & ~self._hazards.of_pipe[edge.source]
             while True:
                 arrived = dict(state) if self._wanted else state
                 for edge in gap.waits:
-                    self._wait(arrived, edge.destination, arrived.pop(edge, edge.guess))
+                    self._wait(arrived, edge.destination, arrived.pop(edge.relay or edge, edge.guess))
                 for pipe in (*gap.barriers, *gap.rare_barriers):
                     self._barrier(arrived, pipe)
                 try:
@@ -203,7 +228,7 @@ class Synthesis:
             start = wait = late
         is_carried = wait.index < start.index
         twins = (e for e in wait.waits if (e.source, e.destination, e.is_carried) == (source, destination, is_carried))
-        edge = None if self._rare else next(twins, None)
+        edge = None if self._rare else next((twin for twin in twins if not twin.relay), None)
         if edge and not is_carried and edge.set.index < start.index:
             edge.remove()
             edge = None
