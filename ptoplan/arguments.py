@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, HelpFormatter
+from functools import partial
 
 from .constraints.options import Options
 from .frontend.targets import ALIGNMENT, KIB, TARGETS
@@ -145,14 +146,15 @@ def _add_compare(parser: ArgumentParser) -> None:
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="ptoplan", description="Compiles PTO IR to pto-isa C++, and proves its sync.")
+    layout = partial(HelpFormatter, width=100)  # Asking for the terminal's width would import shutil on every run.
+    about = "Compiles PTO IR to pto-isa C++, and proves its sync."
+    parser = ArgumentParser(prog="ptoplan", description=about, formatter_class=layout)
     parser.add_argument("--version", action="version", version=f"ptoplan {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
-        )
+        about = f"{summary[0].upper()}{summary[1:]}."
+        return commands.add_parser(name, help=summary, description=about, allow_abbrev=False, formatter_class=layout)
 
     compile = command("compile", "place tiles, insert sync, prove it and emit C++")
     verify = command("verify", "prove or refute a kernel's own sync")

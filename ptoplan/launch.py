@@ -9,10 +9,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from .constraints.model.z3_context import prepare_context
+
 
 def launch(main: Callable[[], int]) -> NoReturn:
     # IR is full of cycles but lives to the end, so frequent collections only cost time.
     gc.set_threshold(200_000)
+    prepare_context()  # While the compiler is being imported.
     status = main()
     if "multiprocessing" in sys.modules:  # Its exit handlers must run.
         sys.exit(status)

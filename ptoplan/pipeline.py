@@ -13,6 +13,7 @@ from .constraints.model.lower import lower
 from .constraints.model.orderings import DISPUTED
 from .constraints.model.program import Program
 from .constraints.model.smt import Solver
+from .constraints.model.z3_context import prepare_context
 from .constraints.options import Options
 from .constraints.plan.calls import callees_first, entry_points, inline_calls
 from .constraints.plan.rewrite import ALLOCATIONS
@@ -111,6 +112,7 @@ def verify(
 def _parse(source: object, file: str, arch: str | None, level: int | None) -> Module:
     if arch is not None and arch not in TARGETS:
         raise ValueError(f"arch must be 'a3' or 'a5', not {arch!r}")
+    prepare_context()
     return parse(str(source), file, arch, level)
 
 

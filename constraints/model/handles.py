@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...frontend.layout import element_strides, fractal_shape
@@ -63,6 +64,7 @@ def whole_tile(home: Term, address: Term, type: TileType, rows: Term | None = No
     return Tile(home, address, valid_rows, valid_cols, type.rows, type.cols, pitch)
 
 
+@lru_cache(maxsize=1024)
 def has_plain_layout(type: TileType) -> bool:
     is_whole_fractals = not any(size % inner for size, inner in zip((type.rows, type.cols), fractal_shape(type)))
     return type.compact != ROW_PLUS_ONE and is_whole_fractals and (not type.is_boxed or type.fractal in (512, 1024))

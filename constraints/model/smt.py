@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
 import re
 from collections.abc import Sequence
-from functools import cache
-from importlib.machinery import PathFinder
 from typing import NamedTuple
 
 from . import expr
 from .expr import Apply, Term
+from .z3_context import new_context
 
 # Z3's deterministic resource limit for one arithmetic query.
 _ARITHMETIC_LIMIT = 150_000
@@ -27,18 +24,6 @@ class Obligation(NamedTuple):
         title = "".join(c if c.isascii() and c.isprintable() else "?" for c in self.title)
         head = f"; {title}\n(set-logic ALL)\n(set-info :status unsat)\n"
         return f"{head}{expr.SMT_PRELUDE}{self.script}\n(check-sat)\n"
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    # Importing Z3's Python layer takes longer than a whole small compile, and only its C library is needed.
-    package = PathFinder.find_spec("z3")
-    assert package is not None and package.origin is not None, "z3-solver is not installed"
-    folder = os.path.join(os.path.dirname(package.origin), "lib")
-    z3 = ctypes.CDLL(os.path.join(folder, min(name for name in os.listdir(folder) if name.startswith("libz3."))))
-    z3.Z3_mk_context.restype = ctypes.c_void_p
-    z3.Z3_eval_smtlib2_string.restype = ctypes.c_char_p
-    return z3
 
 
 def holds(term: Term) -> str:
@@ -65,23 +50,14 @@ def script(terms: Sequence[Term], assertions: Sequence[str]) -> str:
 
 
 class Solver:
-    """One Z3 context, for one thread. It starts on first use."""
+    """One Z3 context, for one thread."""
 
     def __init__(self) -> None:
-        self._context: ctypes.c_void_p | None = None
+        self._context, self._unsent = new_context(), expr.SMT_PRELUDE
         self._answers: dict[str, str] = {}
 
-    def __del__(self) -> None:
-        if self._context is not None:
-            self._z3.Z3_del_context(self._context)
-
     def _run(self, commands: str) -> str:
-        if self._context is None:
-            self._z3 = _library()
-            self._context = ctypes.c_void_p(self._z3.Z3_mk_context(None))
-            self._z3.Z3_set_error_handler(self._context, None)
-            commands = f"(set-option :ctrl_c false)\n{expr.SMT_PRELUDE}{commands}"
-        answer: str = self._z3.Z3_eval_smtlib2_string(self._context, commands.encode()).decode().strip()
+        answer, self._unsent = self._context.run(self._unsent + commands), ""
         if "(error" in answer and "resource limit" not in answer and "canceled" not in answer:
             raise RuntimeError(f"Z3 refused a query: {answer}")
         return answer
