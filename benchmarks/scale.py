@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--scales", type=int, nargs="+", default=[1, 10])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
-    ptoplan, ptoas = [sys.executable, "-m", "ptoplan"], shutil.which("ptoas")
+    ptoplan, ptoas = [sys.executable, "-P", "-m", "ptoplan"], shutil.which("ptoas")
     with tempfile.TemporaryDirectory() as directory:
         placed, unplanned, synced = (Path(directory, name) for name in ("placed", "unplanned", "synced"))
         commands = {
