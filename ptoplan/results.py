@@ -115,9 +115,9 @@ class PlannedFunction(CheckedFunction):
     @cached_property
     def sample(self) -> Inputs:
         """Scalar inputs on which as much of the kernel runs as could be found."""
-        from .constraints.replay.timing import sample_inputs
+        from .constraints.plan.samples import tuning_inputs
 
-        return sample_inputs(self.plan.source, range(12), 1)[0]
+        return tuning_inputs(self.plan.source)[-1]
 
     @cached_property
     def cycles(self) -> int:

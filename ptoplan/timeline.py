@@ -9,6 +9,7 @@ from math import log
 from .constraints.check.witness import Refutation
 from .constraints.model.flags import Flag
 from .constraints.model.program import Program, Step, Sync, walk
+from .constraints.plan.samples import tuning_inputs
 from .constraints.replay import machine
 from .constraints.replay.faults import Iterations
 from .constraints.replay.inputs import Inputs
@@ -69,7 +70,7 @@ def telling_inputs(program: Program) -> Inputs:
         return abs(log(max(work, 1) / (_TELLING_LAPS * size)))
 
     size = sum(1 for _ in walk(program.body)) + 1
-    return min(sample_inputs(program, range(_SEEDS), _SEEDS), key=distance)
+    return min([*sample_inputs(program, range(_SEEDS), _SEEDS), tuning_inputs(program)[-1]], key=distance)
 
 
 def timeline(program: Program, run_on: Inputs | Refutation, reasons: Mapping[Op, Reason]) -> Timeline:

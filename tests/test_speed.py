@@ -75,3 +75,10 @@ def test_a_deep_nest_of_loops_is_planned_and_timed():
     function = only(ptoplan.compile(sketch(f"{loops} tile a; load a x i29; exp a a; store a y i29 {'; }' * 30}")))
     assert (function.sync.verdict, function.notes) == ("proved", [])
     assert 3**30 * 60 < function.cycles < 3**30 * 600
+
+
+def test_a_loop_that_no_seeded_run_reaches_is_rotated_too():
+    text = sketch(f"if (m > 4000) {{; {LOOP.format('n', '')}; }}")
+    single, free = (only(ptoplan.compile(text, max_slots=slots)) for slots in (1, 16))
+    assert cycles(free.program, n=100, m=4001) < 0.6 * cycles(single.program, n=100, m=4001)
+    assert free.cycles > 400

@@ -16,19 +16,17 @@ from ..model.lower import lower
 from ..model.program import Program, steps
 from ..options import Options
 from ..replay.inputs import Inputs
-from ..replay.timing import sample_inputs, timed
+from ..replay.timing import timed
 from .buffers import split_into_buffers
 from .draft import Draft, Order, Stages, current_order, in_order, peaks
 from .errors import DoesNotFit, SearchGaveUp
 from .order import Reorderer
 from .placement import Offsets, Placement
 from .retrace import retraced
+from .samples import LAPS, tuning_inputs
 from .sync import plan_sync
 from .unroll import Factor, factors, unrolled
 
-_SAMPLE_SEEDS = range(12)
-_SAMPLES = 3
-_LAPS = 4
 # At effort 1, in steps: the largest function that unrolling may make, and all the candidates together.
 _MOST_STEPS = 450
 _WORK = 5000
@@ -153,13 +151,13 @@ class Search:
 
     @cached_property
     def _samples(self) -> list[Inputs]:
-        return sample_inputs(self._source, _SAMPLE_SEEDS, _SAMPLES)
+        return tuning_inputs(self._source)
 
     def _score(self, draft: Draft, placement: Placement | None = None, offsets: Offsets | None = None) -> _Scored:
         with in_order(draft.stages.order):
             insertions = plan_sync(draft.placed, self._disjoint, self._trusted, with_rare=False)
             program = retraced(draft.placed, {}, insertions.apply(draft.placed.function.body))
-        runs = [timed(program, inputs, laps=_LAPS) for inputs in self._samples]
+        runs = [timed(program, inputs, laps=LAPS) for inputs in self._samples]
         cycles, busiest = (
             exp(sum(log(max(x, 1)) for x in xs) / len(runs)) for xs in zip(*((r.cycles, max(r.busy)) for r in runs))
         )
