@@ -12,6 +12,7 @@ from .ir import Op, Value
 from .lexer import shorten
 from .ops.binding import Roles, bind, is_required, kind_text, signature
 from .ops.common import list_text
+from .ops.scalar import SIGNED_PAIRS
 from .ops.schema import Kind, Operand, Row
 from .source import Source
 from .type_syntax import type_text
@@ -105,6 +106,9 @@ class OpReader:
             if is_required(operand) and operand.name not in self.roles:
                 raise self._unfit(f"needs the operand {operand.name}")
         op.attrs = self._attrs(row)
+        if self.name in SIGNED_PAIRS:
+            if {"signed", "unsigned"}.isdisjoint(self.tokens.texts[self.start : self.tokens.position]):
+                raise self._unfit("needs the word signed or unsigned after its operands")
         self.source.adapt_operands(op)
         types = self.result_types if self.result_types is not None else row.results(op) if row.results else ()
         if op.name == "arith.constant" and types:

@@ -1,7 +1,10 @@
 """Cross-core FIFOs: what their ops resolve to, what they touch, and what the two ends must agree on."""
 
+import re
+
 import pytest
 
+import ptoplan
 from ptoplan.emit.ir import print_ir
 from ptoplan.frontend.errors import InputError
 from ptoplan.frontend.fifos import resolve_fifos
@@ -105,3 +108,19 @@ def test_a_push_reads_the_scales_in_force():
 def test_a_fifo_whose_ops_disagree_is_rejected(text, message):
     with pytest.raises(InputError, match=f"error: .*{message}"):
         parse(text)
+
+
+@pytest.mark.parametrize(("slots", "pops", "verdict"), [(1, 2, "race"), (2, 2, "proved"), (2, 3, "race")])
+def test_a_pop_races_with_the_reader_of_its_slot_and_of_no_other(slots, pops, verdict):
+    tile = "!pto.tile_buf<vec, 16x16xf32>"
+    head, _, _ = pair(options=f", local_slot_num = {slots}").partition("  %tile = pto.tpop")
+    lap = f"""%tN = pto.tpop_from_aic {{id = 0, split = 0}} -> {tile}
+      pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_IDN>]
+      pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_IDN>]
+      %outN = pto.alloc_tile : {tile}
+      pto.texp ins(%tN : {tile}) outs(%outN : {tile})
+      pto.tfree_from_aic {{id = 0, split = 0}}
+    """
+    text = head + "".join(re.sub(r"(?<=[tD])N\b", str(index), lap) for index in range(pops)) + "return }"
+    assert ptoplan.verify(text).functions["vector"].sync.verdict == verdict
+    assert ptoplan.compile(text).verdict == "proved"

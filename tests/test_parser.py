@@ -262,6 +262,8 @@ STRUCT = "%s = pto.declare_struct -> !pto.struct<f32> "
         (f"{STRUCT} %x = arith.select %b, %s, %s : !pto.struct<f32>", "must not escape"),
         ("pto.sync.set <PIPE_MTE3>, 1", "needs a pto.set_ffts"),
         ("pto.syncall() mode = #pto.sync_all_mode<soft>, core_type = #pto.sync_core_type<mix>", "needs a gm_workspace"),
+        ("%x = pto.divi %w, %w : i32", "needs the word signed or unsigned"),
+        ('%x = "pto.shr"(%w, %w) : (i32, i32) -> i32', "needs the word signed or unsigned"),
         ('pto.print ins("open, %f : f32)', "not closed"),
     ],
 )
