@@ -94,10 +94,10 @@ def measure(bench: Bench, ptoas: str, folder: str, commands: dict[str, str]) -> 
         show_each(words.partition(" -o ")[0].partition(" --planners")[0].replace(" {}.html", ""), times, theirs, target)
     print(f"{folder}/, through the API in one process")
     calls = {"compile(text).cpp": (paths, lambda text: ptoplan.compile(text).cpp)}
-    if folder == "models":
+    if folder == "models" and not bench.options.kept:
         calls["compile(text, replan=True).cpp"] = paths, lambda text: ptoplan.compile(text, replan=True).cpp
         calls["verify(text)"] = sorted((bench.scratch / "synchronised").iterdir()), ptoplan.verify
-    else:
+    elif folder == "unplanned":
         calls["compare(text)"] = paths, partial(ptoplan.compare, planners=OWN_PLANNERS.split(","))
     for what, (files, call) in calls.items():
         show_each(what, {path.name: api_time(call, path) for path in files}, theirs)
@@ -110,14 +110,17 @@ def measure(bench: Bench, ptoas: str, folder: str, commands: dict[str, str]) -> 
 
 
 def main() -> None:
-    options = parse_options(__doc__)
+    options = parse_options(__doc__, kept="time only compile with the addresses kept, which takes minutes, not an hour")
     ptoas = find_ptoas(options.ptoas) or sys.exit(f"{options.ptoas} was not found")
     with tempfile.TemporaryDirectory() as directory:
         bench = Bench(options, Path(directory))
         write_shim(directory)
+        placed = {"compile -o {}.cpp": "median 0.75, goal 0.5; most 3"}
+        if options.kept:
+            return measure(bench, ptoas.command, "models", placed)
         synchronise = [PTOPLAN, "compile", *bench.files["models"], "--emit=ir", "-o", f"{directory}/synchronised/"]
         subprocess.run(synchronise, capture_output=True)
-        placed = {"compile -o {}.cpp": "median 0.75, goal 0.5; most 3", "compile --replan -o {}.cpp": "2 s; 30 s"}
+        placed["compile --replan -o {}.cpp"] = "2 s; 30 s"
         placed |= {"compile --report {}.html -o {}.cpp": "", "verify": "", "verify --report {}.html": ""}
         measure(bench, ptoas.command, "models", placed)
         compare = f"--planners {OWN_PLANNERS}"

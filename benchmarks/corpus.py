@@ -20,8 +20,11 @@ from ptoplan.scores import ComparedFunction, Comparison
 Kernels = dict[str, ComparedFunction]  # By file name and function, so twins in two folders have one key.
 
 
-def parse_options(description: str | None) -> argparse.Namespace:
+def parse_options(description: str | None, **switches: str) -> argparse.Namespace:
+    """`switches` are the command's own, each with its help."""
     parser = option_parser(description)
+    for name, help in switches.items():
+        parser.add_argument(f"--{name}", action="store_true", help=help)
     parser.add_argument("corpus", type=Path, help="the folder with models/ and unplanned/")
     options = parser.parse_args()
     if not any(options.corpus.glob("unplanned/*.pto")):
