@@ -10,6 +10,7 @@ from math import gcd
 from typing import Any
 
 LIMIT = 1 << 63
+_LEFT_OVER = {"div": "mod", "truncate": "leftover"}
 _DEFINITION_DEPTH = 3  # Further down a chain of definitions, only the bounds of a variable are used.
 
 
@@ -165,7 +166,26 @@ def _combine(left: Term, right: Term, scale: int) -> Term:
     terms = dict(terms)
     for atom, factor in others.items():
         terms[atom] = terms.get(atom, 0) + scale * factor
+    if len(terms) > 1:
+        for atom in terms:
+            if isinstance(atom, Apply) and atom.function in _LEFT_OVER and terms[atom]:
+                if (simpler := _without_quotient(constant + scale * more, terms, atom)) is not None:
+                    return simpler
     return _sum(constant + scale * more, terms)
+
+
+def _without_quotient(constant: int, terms: dict[Expr, int], ratio: Apply) -> Term | None:
+    """Of x = d * (x / d) + x % d, a sum that has two parts gets the third. The remainder has tighter bounds."""
+    whole, divisor = ratio.args
+    assert isinstance(divisor, int)
+    times, uneven = divmod(terms[ratio], divisor)
+    rest = _SYMBOLIC[_LEFT_OVER[ratio.function]](whole, divisor)
+    for part, other, sign in ((whole, rest, -1), (rest, whole, 1)):
+        offset, parts = linear(part)
+        if not uneven and parts and all(terms.get(atom) == sign * times * factor for atom, factor in parts.items()):
+            others = terms | dict.fromkeys((ratio, *parts), 0)
+            return _sum(constant - sign * times * offset, others) + sign * times * other
+    return None
 
 
 def _sum(constant: int, terms: dict[Expr, int]) -> Term:

@@ -54,5 +54,5 @@ def tuning_inputs(program: Program) -> list[Inputs]:
                 best, budget = max(best, trial, key=news), budget - trial.work
     if not news(best)[0]:
         return samples
-    # Beside it, a run that does next to nothing would only measure the priming of flags.
-    return [*(each.inputs for each in visits if 2 * each.counts.total() >= best.counts.total()), best.inputs]
+    # Beside it, a run that touches no tile would only measure the priming of flags.
+    return [*(each.inputs for each in visits if each.counts), best.inputs]
