@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -109,6 +110,8 @@ def _check_outputs(arguments: Namespace) -> None:
 
 def _run(arguments: Namespace) -> int:
     statuses, outcomes = set(), []
+    if len(arguments.inputs) > 1:  # Each input leaves garbage, which is cheapest to collect while it is in the cache.
+        gc.set_threshold(10_000)
     workers = 1 if "-" in arguments.inputs else arguments.jobs
     for outcome in each(partial(_process, arguments), arguments.inputs, workers):
         for message in outcome.messages:
