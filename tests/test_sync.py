@@ -163,3 +163,15 @@ def test_loops_over_the_same_buffers_hand_their_flags_on(around):
 def test_a_handed_on_flag_does_not_stand_in_for_work_between_the_loops():
     result = compiled(ping_pong_loops("exp b c; for j m {; load b y j; load a y j; exp b c; exp a c; }"))
     assert flags(result).count(("V", "MTE2")) == 7
+
+
+def test_stores_at_a_clamped_quotient_and_remainder_need_a_barrier_only_for_a_negative_argument():
+    clamp = "%{0} = arith.maxsi %{1}, %c0 : index"
+    head = "%c8 = arith.constant 8 : index; %q = arith.divsi %m, %c8 : index; %whole = arith.muli %q, %c8 : index"
+    head += "; %r = arith.subi %m, %whole : index; %first = arith.muli %r, %c16 : index"
+    place = "%h = arith.addi %first, %i : index; %g = arith.divsi %h, %c8 : index; %c = arith.remsi %h, %c8 : index"
+    place += "; %g8 = arith.muli %g, %c8 : index; %line = arith.addi %g8, %q : index"
+    place += f"; {clamp.format('row', 'line')}; {clamp.format('column', 'c')}"
+    result = compiled(f"tile a at 0; {head}; for i 16 {{; {place}; store a y ((row * 8) + column); }}")
+    assert barriers(result) == ["MTE3", "ALL"]
+    assert re.search(r"scf.if %m_is_negative\w* {\s*pto.barrier <PIPE_MTE3>", result.ir)

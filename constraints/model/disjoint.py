@@ -54,7 +54,9 @@ class Disjointness:
         gap = first.start - second.start
         apart = _plainly_apart(gap, first, second)
         if not apart and gap != 0:
-            apart = self.solver.refutes(_overlap_script(earlier, later, extra))
+            # Division folds further once its operand is known not to be negative, which spares Z3 the cases.
+            same = tuple(expr.equal(old, naturals[old]) for old in sorted(naturals, key=expr.smt))
+            apart = self.solver.refutes(_overlap_script((first, earlier[1]), (second, later[1]), (*extra, *same)))
         if apart:
             self._shown.append((earlier, later, extra))
         return apart
