@@ -56,7 +56,10 @@ class Disjointness:
         if not apart and gap != 0:
             # Division folds further once its operand is known not to be negative, which spares Z3 the cases.
             same = tuple(expr.equal(old, naturals[old]) for old in sorted(naturals, key=expr.smt))
-            apart = self.solver.refutes(_overlap_script((first, earlier[1]), (second, later[1]), (*extra, *same)))
+            folded = _overlap_script((first, earlier[1]), (second, later[1]), (*extra, *same))
+            apart = self.solver.refutes(folded)
+            if not apart and naturals and self.solver.gave_up(folded):
+                apart = self.solver.refutes(_overlap_script(earlier, later, extra))
         if apart:
             self._shown.append((earlier, later, extra))
         return apart

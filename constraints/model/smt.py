@@ -73,6 +73,9 @@ class Solver:
             self._run("(pop)")
         return self._answers[script] == "unsat"
 
+    def gave_up(self, script: str) -> bool:
+        return self._answers[script] not in ("sat", "unsat")
+
     def solutions(self, script: str, terms: Sequence[Term], most: int) -> tuple[list[tuple[int, ...]], bool]:
         """Up to `most` combinations of values that `terms` take under the script, and whether that is all."""
         found: list[tuple[int, ...]] = []
