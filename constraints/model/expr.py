@@ -179,10 +179,12 @@ def _without_quotient(constant: int, terms: dict[Expr, int], ratio: Apply) -> Te
     whole, divisor = ratio.args
     assert isinstance(divisor, int)
     times, uneven = divmod(terms[ratio], divisor)
+    if uneven:
+        return None
     rest = _SYMBOLIC[_LEFT_OVER[ratio.function]](whole, divisor)
     for part, other, sign in ((whole, rest, -1), (rest, whole, 1)):
         offset, parts = linear(part)
-        if not uneven and parts and all(terms.get(atom) == sign * times * factor for atom, factor in parts.items()):
+        if parts and all(terms.get(atom) == sign * times * factor for atom, factor in parts.items()):
             others = terms | dict.fromkeys((ratio, *parts), 0)
             return _sum(constant - sign * times * offset, others) + sign * times * other
     return None
